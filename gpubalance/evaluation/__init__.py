@@ -1,0 +1,1 @@
+"""Running methods, and measuring them against proven bounds."""

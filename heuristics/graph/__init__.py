@@ -1,0 +1,1 @@
+"""The graph heuristic: priced edges, construction and exchanges."""

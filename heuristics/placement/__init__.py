@@ -1,0 +1,1 @@
+"""The compiled fit logic that every heuristic shares."""

@@ -1,0 +1,1 @@
+"""The problem: jobs, nodes, and where they come from."""

@@ -1,0 +1,214 @@
+"""The one array view of an instance that every method works on.
+
+Numbers are integers, reduced by their common divisor. Jobs are indexed against classes of equal
+nodes, never against nodes. Nodes that no job is eligible for are left out.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.instance import Instance
+from gpubalance.instances.parts import GPU
+from gpubalance.instances.units import (
+    AMOUNT_SCALE,
+    TIME_SCALE,
+    millionths,
+    thousandths_below,
+    unscaled,
+)
+
+UNLIMITED = -1
+_AMOUNT_BITS = 55  # leaves room for the small multiples that lifting takes
+_MEMORY_BITS = 40  # a device's share and memory fit in one word
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """An instance as integers. Times are in ticks."""
+
+    tick: int  # thousandths of the user's time unit
+    duration: np.ndarray  # [job, class], 0 where the job is not eligible
+    release: np.ndarray  # [job]
+    demand: np.ndarray  # [job, resource], for the resources that some job uses
+    gang: np.ndarray  # [job] how many nodes it needs
+    weight: np.ndarray  # [job] in millionths, as Python integers
+    capacity: np.ndarray  # [class, resource]
+    class_type: np.ndarray  # [class] its GPU type
+    node_class: np.ndarray  # [node]
+    node_index: np.ndarray  # [node] its position in the instance
+    resource_index: np.ndarray  # [resource] its position in the instance
+    # The rest is 0 unless jobs share devices.
+    devices: np.ndarray  # [class]
+    device_memory: np.ndarray  # [class], or UNLIMITED
+    whole_devices: np.ndarray  # [job] how many it takes alone
+    device_share: np.ndarray  # [job] millionths of the one device that it shares
+    job_memory: np.ndarray  # [job] what it needs of the device that it shares
+
+    @property
+    def jobs(self) -> int:
+        return len(self.release)
+
+    @property
+    def nodes(self) -> int:
+        return len(self.node_class)
+
+    @property
+    def classes(self) -> int:
+        return len(self.capacity)
+
+    @property
+    def resources(self) -> int:
+        return self.capacity.shape[1]
+
+    @cached_property
+    def eligible(self) -> np.ndarray:
+        """[job, class]"""
+        return self.duration > 0
+
+    @cached_property
+    def class_size(self) -> np.ndarray:
+        """[class] how many nodes it has."""
+        return np.bincount(self.node_class, minlength=self.classes)
+
+    @cached_property
+    def fastest(self) -> np.ndarray:
+        """[job] its least eligible duration."""
+        return self.duration.min(axis=1, where=self.eligible, initial=self.duration.max())
+
+    @cached_property
+    def first_slot(self) -> np.ndarray:
+        """[job + 1] A job has one slot for each of its nodes, numbered from here."""
+        return np.concatenate([[0], np.cumsum(self.gang)])
+
+    @cached_property
+    def slot_job(self) -> np.ndarray:
+        """[slot] the job that it belongs to."""
+        return np.repeat(np.arange(self.jobs), self.gang)
+
+    @cached_property
+    def serial_horizon(self) -> int:
+        """No schedule without needless idle time ends later than this."""
+        return int(self.release.max() + self.duration.max(axis=1).sum())
+
+    @cached_property
+    def per_capacity(self) -> np.ndarray:
+        """[class, resource] 1 / capacity, and 0 where there is none."""
+        return np.where(self.capacity > 0, 1 / np.maximum(self.capacity, 1), 0.0)
+
+    @cached_property
+    def even_load(self) -> np.ndarray:
+        """[resource] E[r] of the imbalance, in ticks. Floats, since the products overflow."""
+        work = (self.demand * (self.gang * self.fastest.astype(float))[:, None]).sum(axis=0)
+        return work / (self.capacity * self.class_size[:, None].astype(float)).sum(axis=0)
+
+    @cached_property
+    def imbalance_rate(self) -> np.ndarray:
+        """[class, resource] what one unit of duration × demand adds to a node's term."""
+        return self.per_capacity / (self.even_load * self.resources)
+
+    @cached_property
+    def flow_weight(self) -> np.ndarray:
+        """[job] weights that sum to 1."""
+        return self.weight.astype(float) / float(self.weight.sum())
+
+    def time(self, ticks: int) -> float:
+        """Ticks in the user's unit."""
+        return unscaled(int(ticks) * self.tick, TIME_SCALE)
+
+    def ticks(self, time: float) -> int:
+        """The whole ticks within a time."""
+        return thousandths_below(time) // self.tick
+
+    @property
+    def tick_length(self) -> float:
+        return self.tick / TIME_SCALE
+
+    def ending_by(self, horizon: int) -> np.ndarray:
+        """[job, class] where the job is eligible and can end by `horizon`."""
+        return self.eligible & (self.release[:, None] + self.duration <= horizon)
+
+    def of_jobs(self, jobs: np.ndarray) -> "Arrays":
+        """Some of the jobs on the same cluster. Only its makespan is comparable."""
+        by_job = "duration release demand gang weight whole_devices device_share job_memory"
+        return replace(self, **{name: getattr(self, name)[jobs] for name in by_job.split()})
+
+
+def arrays_of(instance: Instance) -> Arrays:
+    """The array view, built once for each instance."""
+    cache = vars(instance)
+    if "_arrays" not in cache:
+        cache["_arrays"] = _build(instance)
+    return cache["_arrays"]
+
+
+def _build(instance: Instance) -> Arrays:
+    table, jobs = instance._eligibility, instance.jobs
+    node_index = np.flatnonzero(table.usable)
+    classes, node_class = np.unique(table.node_class[node_index], return_inverse=True)
+    examples = [table.examples[c] for c in classes]
+
+    duration = _thousandths(np.nan_to_num(table.duration[:, classes], posinf=0))
+    release = _thousandths(np.array([job.release for job in jobs], float))
+    tick = math.gcd(int(np.gcd.reduce(duration, axis=None)), int(np.gcd.reduce(release)))
+
+    used = np.flatnonzero(table.demand.any(axis=0))
+    demand = np.zeros((len(jobs), len(used)), np.int64)
+    capacity = np.zeros((len(classes), len(used)), np.int64)
+    for column, r in enumerate(used):
+        demand[:, column], capacity[:, column] = _reduced(
+            instance.resources[r], table.demand[:, r], table.capacity[classes, r], _AMOUNT_BITS
+        )
+
+    shared = instance.shares_devices
+    gpus = np.array([job.demand.get(GPU, 0) * shared for job in jobs], float)
+    share = np.where(gpus < 1, np.rint(gpus * AMOUNT_SCALE), 0).astype(np.int64)
+    job_memory, device_memory = _reduced(
+        "gpu_memory",
+        np.array([job.gpu_memory for job in jobs], float) * (share > 0),
+        np.array([(node.gpu_memory or 0) * shared for node in examples], float),
+        _MEMORY_BITS,
+    )
+    device_memory[[shared and node.gpu_memory is None for node in examples]] = UNLIMITED
+    return Arrays(
+        tick=tick,
+        duration=np.ascontiguousarray(duration // tick),
+        release=release // tick,
+        demand=demand,
+        gang=np.array([job.nodes for job in jobs], np.int64),
+        weight=np.array([millionths(job.weight) for job in jobs], object),
+        capacity=capacity,
+        class_type=np.unique([node.gpu_type for node in examples], return_inverse=True)[1],
+        node_class=node_class,
+        node_index=node_index,
+        resource_index=used,
+        devices=np.array([node.capacity.get(GPU, 0) * shared for node in examples], np.int64),
+        device_memory=device_memory,
+        whole_devices=gpus.astype(np.int64),
+        device_share=share,
+        job_memory=job_memory,
+    )
+
+
+def _thousandths(times: np.ndarray) -> np.ndarray:
+    return np.rint(times * TIME_SCALE).astype(np.int64)
+
+
+def _reduced(
+    name: str, demand: np.ndarray, capacity: np.ndarray, bits: int
+) -> Sequence[np.ndarray]:
+    """Demands and capacities as the smallest integers that keep their ratios."""
+    values, position = np.unique(np.concatenate([demand, capacity]), return_inverse=True)
+    exact = [millionths(value) for value in values.tolist()]
+    divisor = math.gcd(*exact) or 1
+    if (exact[-1] // divisor).bit_length() > bits:
+        raise InputError(
+            f"{name}: amounts up to {values[-1]:g} in steps of {divisor / AMOUNT_SCALE:g} need "
+            f"more than {bits} bits. Round them."
+        )
+    reduced = np.array([value // divisor for value in exact], np.int64)[position]
+    return np.split(reduced, [len(demand)])

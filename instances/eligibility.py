@@ -1,0 +1,106 @@
+"""Which jobs can run on which classes of equal nodes, and why a job fits nowhere."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.limits import MAX_JOB_CLASS_PAIRS
+from gpubalance.instances.parts import Job, Node
+
+
+@dataclass(frozen=True)
+class Eligibility:
+    """Jobs against classes of equal nodes, in the user's units."""
+
+    node_class: np.ndarray  # [node]
+    examples: list[Node]  # [class] one of its nodes
+    demand: np.ndarray  # [job, resource]
+    capacity: np.ndarray  # [class, resource]
+    duration: np.ndarray  # [job, class], infinite where the job is not eligible
+
+    @property
+    def fastest(self) -> np.ndarray:
+        """[job] its least eligible duration, which is infinite if it fits nowhere."""
+        return self.duration.min(axis=1)
+
+    @property
+    def usable(self) -> np.ndarray:
+        """[node] whether any job is eligible for it."""
+        return np.isfinite(self.duration).any(axis=0)[self.node_class]
+
+
+def find_eligibility(
+    resources: Sequence[str], nodes: Sequence[Node], jobs: Sequence[Job]
+) -> Eligibility:
+    """Group equal nodes, and test every job against every group."""
+    node_class, examples = _classes(resources, nodes)
+    if len(jobs) * len(examples) > MAX_JOB_CLASS_PAIRS:
+        raise InputError(
+            f"{len(jobs):,} jobs × {len(examples):,} kinds of node is past the limit of "
+            f"{MAX_JOB_CLASS_PAIRS:,}. Take fewer jobs, or round capacities so that nodes are equal."
+        )
+    demand = np.array([[job.demand.get(r, 0) for job in jobs] for r in resources], float)
+    demand = demand.reshape(len(resources), len(jobs)).T
+    capacity = np.array([[node.capacity.get(r, 0) for r in resources] for node in examples], float)
+    memory = np.array([job.gpu_memory for job in jobs], float)
+    gang = np.array([job.nodes for job in jobs])
+    class_size = np.bincount(node_class)
+
+    duration = np.full((len(jobs), len(examples)), np.inf)
+    for gpu_type, classes in _by_type(examples).items():
+        time = np.array([job.duration_on(gpu_type) or np.inf for job in jobs], float)
+        fits = np.column_stack([
+            (demand <= capacity[c]).all(axis=1) & (memory <= _device_memory(examples[c]))
+            for c in classes
+        ])  # fmt: skip
+        fits &= ((fits * class_size[classes]).sum(axis=1) >= gang)[:, None]
+        duration[:, classes] = np.where(fits, time[:, None], np.inf)
+    return Eligibility(node_class, examples, demand, capacity, duration)
+
+
+def why_no_fit(job: Job, nodes: Sequence[Node]) -> str:
+    """The cause, for a job that is eligible for no node."""
+    typed = [node for node in nodes if job.duration_on(node.gpu_type)]
+    if not typed:
+        types = ", ".join(dict.fromkeys(node.gpu_type for node in nodes))
+        return f"has no duration for any GPU type of the cluster ({types})."
+    among = "" if len(typed) == len(nodes) else " of its GPU types"
+    for resource, amount in job.demand.items():
+        largest = max(node.capacity.get(resource, 0) for node in typed)
+        if amount > largest:
+            cause = f"needs {amount} {resource} on one node, but the largest{among} has {largest}."
+            if resource == "gpu" and largest and amount % largest == 0:
+                span = job.nodes * int(amount // largest)
+                cause += f" To span nodes, set nodes={span} and gpu={largest}."
+            return cause
+    most_memory = max(_device_memory(node) for node in typed)
+    if job.gpu_memory > most_memory:
+        return f"needs gpu_memory {job.gpu_memory}, but the largest{among} is {most_memory}."
+    if job.nodes > 1:
+        return f"needs {job.nodes} nodes of one GPU type, but no type has that many that fit it."
+    return "fits no node: each lacks some part of its demand or GPU memory."
+
+
+def _classes(resources: Sequence[str], nodes: Sequence[Node]) -> tuple[np.ndarray, list[Node]]:
+    index: dict[tuple[object, ...], int] = {}
+    node_class, examples = [], []
+    for node in nodes:
+        key = (node.gpu_type, node.gpu_memory, *(node.capacity.get(r, 0) for r in resources))
+        if key not in index:
+            index[key] = len(examples)
+            examples.append(node)
+        node_class.append(index[key])
+    return np.array(node_class), examples
+
+
+def _by_type(examples: Sequence[Node]) -> dict[str, list[int]]:
+    classes: dict[str, list[int]] = {}
+    for index, node in enumerate(examples):
+        classes.setdefault(node.gpu_type, []).append(index)
+    return classes
+
+
+def _device_memory(node: Node) -> float:
+    return np.inf if node.gpu_memory is None else node.gpu_memory

@@ -1,0 +1,88 @@
+"""Versioned JSON documents, validated by pydantic, with errors in the user's terms."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.files.text import PathLike, read_text
+
+STRICT = ConfigDict(extra="forbid", strict=True)
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def read_document(path: PathLike, kind: str, version: int) -> dict[str, Any]:
+    """The JSON object in a file, after checking its `format` and `version`."""
+    text = read_text(path)
+    try:
+        data = json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise InputError(f"{path}, {place}: not valid JSON: {error.msg}.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: {error}") from None
+    found = data.get("format") if isinstance(data, dict) else None
+    if found != kind:
+        instead = f', not "{found}"' if found else ""
+        raise InputError(f'{path}: expected a JSON object with "format": "{kind}"{instead}.')
+    if data.get("version") != version:
+        raise InputError(
+            f'{path}: "version" is {json.dumps(data.get("version"))}, but this release reads '
+            f"version {version}. A newer file needs a newer gpubalance."
+        )
+    return data
+
+
+def validate(model: type[Model], data: Mapping[str, Any]) -> Model:
+    """`data` as `model`, or an error that names the first offending entry."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        # A misspelt field is also a missing one, and the misspelling says more.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        causes = {
+            "extra_forbidden": "unknown field",
+            "missing": "missing",
+            "model_type": "should be an object",
+        }
+        cause = causes.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+        raise InputError(f"{_describe(data, fault['loc'])}: {cause.rstrip('.')}.") from None
+
+
+def document_lines(
+    head: Mapping[str, Any], tables: Mapping[str, Iterable[Mapping[str, Any]]]
+) -> Iterator[str]:
+    """A JSON object in pieces, with one line for each entry of its long lists."""
+    yield json.dumps(head)[:-1]
+    for name, entries in tables.items():
+        yield f',\n "{name}": ['
+        for index, entry in enumerate(entries):
+            yield (",\n  " if index else "\n  ") + json.dumps(entry)
+        yield "]"
+    yield "}\n"
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    entry = dict(pairs)
+    if len(entry) < len(pairs):
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        owner = f' in "{entry["name"]}"' if "name" in entry else " in one object"
+        raise InputError(f'the field "{key}" appears twice{owner}.')
+    return entry
+
+
+def _describe(data: Any, location: tuple[int | str, ...]) -> str:
+    """`("jobs", 3, "demand")` as `jobs[3] ("llm-7"), demand`."""
+    text = ""
+    for step in location:
+        if isinstance(step, int) and isinstance(data, list):
+            data = data[step]
+            name = data.get("name", data.get("job")) if isinstance(data, dict) else None
+            text += f"[{step}]" + (f' ("{name}")' if name else "")
+        elif isinstance(data, dict):
+            data = data.get(step)
+            text += f", {step}"
+    return text.removeprefix(", ")

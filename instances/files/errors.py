@@ -1,0 +1,30 @@
+"""The error and the warning that bad or altered input raises."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Bad input. The message names the file, the place and the cause."""
+
+
+class InputWarning(UserWarning):
+    """Input that was accepted, but not exactly as given."""
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Prefix any `InputError` raised inside with the place it concerns."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one as a hint."""
+    choices = list(known)
+    nearest = get_close_matches(str(name).lower(), choices, n=1)
+    hint = f' Did you mean "{nearest[0]}"?' if nearest else ""
+    return InputError(f'unknown {kind} "{name}".{hint} Choose from: {", ".join(choices)}.')

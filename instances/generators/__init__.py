@@ -1,0 +1,58 @@
+"""Seeded families of instances. A new family is one file and one line in `FAMILIES`."""
+
+from collections.abc import Callable
+
+from gpubalance.instances.files.errors import InputError, unknown
+from gpubalance.instances.generators import gang, mixed, planted, shared, training
+from gpubalance.instances.generators.recipe import Draws, Recipe
+from gpubalance.instances.instance import Instance, check_count
+from gpubalance.instances.limits import MAX_JOBS, MAX_NODES
+from gpubalance.instances.parts import Job, Node
+
+FAMILIES: dict[str, Callable[[Recipe], tuple[list[Node], list[Job]]]] = {
+    "mixed": mixed.build,
+    "training": training.build,
+    "shared": shared.build,
+    "gang": gang.build,
+    "planted": planted.build,
+}
+
+
+def generate(
+    family: str,
+    *,
+    jobs: int = 20,
+    nodes: int = 3,
+    seed: int = 0,
+    heterogeneity: float = 1.0,
+    load: float = 1.0,
+) -> Instance:
+    """Draw an instance. The same arguments give the same instance on any machine.
+
+    Args:
+        family: "mixed", "training", "shared", "gang" or "planted".
+        jobs: How many jobs.
+        nodes: How many nodes.
+        seed: Picks the instance.
+        heterogeneity: From 0, where all nodes are equal, to 1.
+        load: Scales what each job demands beside its GPUs.
+
+    Raises:
+        InputError: For an unknown family or a setting out of range.
+    """
+    if family not in FAMILIES:
+        raise unknown("family", family, FAMILIES)
+    for what, count, most in (("jobs", jobs, MAX_JOBS), ("nodes", nodes, MAX_NODES)):
+        if count < 1:
+            raise InputError(f"{what} must be at least 1, not {count}.")
+        check_count(what, count, most)
+    if not 0 <= heterogeneity <= 1:
+        raise InputError(f"heterogeneity must be from 0 to 1, not {heterogeneity}.")
+    if not 0 < load <= 100:
+        raise InputError(f"load must be above 0 and at most 100, not {load}.")
+    cluster, batch = FAMILIES[family](
+        Recipe(jobs, nodes, heterogeneity, load, Draws(f"{family} {seed}"))
+    )
+    knobs = f"-h{heterogeneity:g}" * (heterogeneity != 1) + f"-l{load:g}" * (load != 1)
+    name = f"{family}-{jobs}x{nodes}-{seed}{knobs}"
+    return Instance(list(cluster[0].capacity), cluster, batch, name=name)

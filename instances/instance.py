@@ -1,0 +1,203 @@
+"""The problem to schedule."""
+
+import hashlib
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from gpubalance.instances import limits
+from gpubalance.instances.eligibility import Eligibility, find_eligibility, why_no_fit
+from gpubalance.instances.files.errors import InputError, InputWarning, unknown
+from gpubalance.instances.files.text import PathLike, write_text
+from gpubalance.instances.parts import GPU, Job, Node, with_rounded_times
+
+
+@dataclass(frozen=True, repr=False)
+class Instance:
+    """A batch of jobs and the cluster that runs them.
+
+    Times are rounded up to 3 decimals, with one `InputWarning`.
+
+    Attributes:
+        resources: The names of the resources. Only "gpu" is special, and it may be absent.
+        nodes: The cluster.
+        jobs: The batch.
+        name: A label for tables and results.
+        gpu_sharing: "device" puts a fraction of a GPU on one device; "pooled" makes "gpu" a
+            plain resource.
+
+    Raises:
+        InputError: For no jobs, a repeated name, an unknown resource, a job that fits nowhere,
+            or a size past the limits.
+    """
+
+    resources: Sequence[str]
+    nodes: Sequence[Node]
+    jobs: Sequence[Job]
+    _: KW_ONLY
+    name: str = "instance"
+    gpu_sharing: str = "device"
+    _unrounded: Mapping[str, Job] = field(init=False, compare=False)
+    _eligibility: Eligibility = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        for part in ("resources", "nodes", "jobs"):
+            object.__setattr__(self, part, tuple(getattr(self, part)))
+        _check_sizes(self)
+        _check_names(self)
+        _check_devices(self)
+        self._round_times()
+        eligibility = find_eligibility(self.resources, self.nodes, self.jobs)
+        object.__setattr__(self, "_eligibility", eligibility)
+        _check_fit(self)
+
+    def job(self, name: str) -> Job:
+        """The job of that name."""
+        return self._jobs_by_name[name]
+
+    def node(self, name: str) -> Node:
+        """The node of that name."""
+        return self._nodes_by_name[name]
+
+    def eligible_nodes(self, job: Job | str) -> list[Node]:
+        """The nodes that could run the job if they were empty."""
+        table = self._eligibility
+        row = table.duration[self._job_index[job if isinstance(job, str) else job.name]]
+        return [self.nodes[n] for n in np.flatnonzero(np.isfinite(row)[table.node_class])]
+
+    @cached_property
+    def shares_devices(self) -> bool:
+        """Whether a schedule must name devices: some job takes a fraction of one."""
+        return self.gpu_sharing == "device" and any(
+            0 < job.demand.get(GPU, 0) < 1 for job in self.jobs
+        )
+
+    def save(self, path: PathLike) -> None:
+        """Write the instance as JSON, atomically."""
+        from gpubalance.instances.format import instance_lines
+
+        write_text(path, instance_lines(self))
+
+    def __repr__(self) -> str:
+        return (
+            f"<Instance {self.name}: {len(self.jobs):,} jobs on {len(self.nodes):,} nodes; "
+            f"{', '.join(self.resources)}>"
+        )
+
+    @cached_property
+    def _digest(self) -> str:
+        """A hash of the content, the name aside."""
+        from gpubalance.instances.format import instance_lines
+
+        digest = hashlib.sha256()
+        for line in instance_lines(self, name=""):
+            digest.update(line.encode())
+        return digest.hexdigest()
+
+    @cached_property
+    def _jobs_by_name(self) -> dict[str, Job]:
+        return {job.name: job for job in self.jobs}
+
+    @cached_property
+    def _nodes_by_name(self) -> dict[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    @cached_property
+    def _job_index(self) -> dict[str, int]:
+        return {job.name: index for index, job in enumerate(self.jobs)}
+
+    def _round_times(self) -> None:
+        rounded = tuple(map(with_rounded_times, self.jobs))
+        changed = {
+            old.name: old for old, new in zip(self.jobs, rounded, strict=True) if old is not new
+        }
+        object.__setattr__(self, "jobs", rounded)
+        object.__setattr__(self, "_unrounded", changed)
+        if changed:
+            warnings.warn(
+                f'{self.name}: times of {len(changed):,} job(s), first "{next(iter(changed))}", were '
+                "rounded up to 3 decimals. Bounds and verdicts refer to the rounded instance.",
+                InputWarning,
+                stacklevel=4,
+            )
+
+
+def check_count(what: str, count: int, most: int) -> None:
+    """Refuse a count past its limit."""
+    if count > most:
+        raise InputError(f"{count:,} {what} is past the limit of {most:,}.")
+
+
+def _check_sizes(instance: Instance) -> None:
+    for what, parts, kind, most in (
+        ("jobs", instance.jobs, Job, limits.MAX_JOBS),
+        ("nodes", instance.nodes, Node, limits.MAX_NODES),
+        ("resources", instance.resources, str, limits.MAX_RESOURCES),
+    ):
+        if not parts:
+            raise InputError(f"there are no {what}.")
+        check_count(what, len(parts), most)
+        if not all(isinstance(part, kind) for part in parts):
+            raise InputError(f"each of the {what} must be a {kind.__name__}.")
+
+
+def _check_names(instance: Instance) -> None:
+    for kind, names in (
+        ("resource", instance.resources),
+        ("node", [node.name for node in instance.nodes]),
+        ("job", [job.name for job in instance.jobs]),
+    ):
+        if len(set(names)) < len(names):
+            name, count = Counter(names).most_common(1)[0]
+            raise InputError(f'{kind} "{name}": the name is used {count} times.')
+    known = set(instance.resources)
+    for kind, amounts_by_name in (
+        ("node", ((node.name, node.capacity) for node in instance.nodes)),
+        ("job", ((job.name, job.demand) for job in instance.jobs)),
+    ):
+        for name, amounts in amounts_by_name:
+            if not known.issuperset(amounts):
+                stray = next(resource for resource in amounts if resource not in known)
+                raise InputError(
+                    f'{kind} "{name}": {unknown("resource", stray, instance.resources)}'
+                )
+
+
+def _check_devices(instance: Instance) -> None:
+    if instance.gpu_sharing not in ("device", "pooled"):
+        raise unknown("gpu_sharing", instance.gpu_sharing, ["device", "pooled"])
+    if instance.gpu_sharing == "pooled":
+        return
+    remedy = 'Or set gpu_sharing to "pooled".'
+    for job in instance.jobs:
+        if (gpus := job.demand.get(GPU, 0)) > 1 and gpus % 1:
+            raise InputError(f'job "{job.name}": gpu {gpus} must be whole or below 1. {remedy}')
+    for node in instance.nodes:
+        if (gpus := node.capacity.get(GPU, 0)) % 1:
+            raise InputError(f'node "{node.name}": gpu {gpus} must be whole. {remedy}')
+        if gpus > limits.MAX_DEVICES and instance.shares_devices:
+            raise InputError(
+                f'node "{node.name}": {gpus} shared devices is past the limit of '
+                f"{limits.MAX_DEVICES}. Split the node. {remedy}"
+            )
+
+
+def _check_fit(instance: Instance) -> None:
+    table = instance._eligibility
+    homeless = np.flatnonzero(np.isinf(table.fastest))
+    if homeless.size:
+        job = instance.jobs[homeless[0]]
+        others = f" ({homeless.size - 1:,} more fit nowhere.)" if homeless.size > 1 else ""
+        raise InputError(f'job "{job.name}": {why_no_fit(job, table.examples)}{others}')
+    check_count("placements", sum(job.nodes for job in instance.jobs), limits.MAX_PLACEMENTS)
+    slowest = table.duration.max(axis=1, where=np.isfinite(table.duration), initial=0)
+    horizon = max(job.release for job in instance.jobs) + slowest.sum()
+    if horizon > limits.MAX_TIME:
+        raise InputError(
+            f"the last release plus all durations is {horizon:.3g}, past the limit of "
+            f"{limits.MAX_TIME:.0e}. Use a larger time unit."
+        )

@@ -1,0 +1,150 @@
+"""Jobs and nodes, validated when they are built."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Real
+from typing import Any
+
+from frozendict import frozendict
+
+from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.limits import MAX_AMOUNT, MAX_TIME
+from gpubalance.instances.units import AMOUNT_SCALE, TIME_SCALE, millionths, thousandths, unscaled
+
+GPU = "gpu"
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """One machine.
+
+    Attributes:
+        name: Unique among the nodes.
+        capacity: Amount by resource; 0 for a resource left out.
+        gpu_type: The label that picks a job's duration.
+        gpu_memory: Memory of each device; None is unlimited.
+    """
+
+    name: str
+    capacity: Mapping[str, float]
+    _: KW_ONLY
+    gpu_type: str = "none"
+    gpu_memory: float | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            _require_text("name", self.name)
+            _require_text("gpu_type", self.gpu_type)
+            object.__setattr__(self, "capacity", _amounts("capacity", self.capacity))
+            if self.gpu_memory is not None:
+                object.__setattr__(self, "gpu_memory", _amount("gpu_memory", self.gpu_memory))
+        except InputError as error:
+            raise InputError(f'node "{self.name}": {error}') from None
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One batch job, which runs once and holds its demand throughout.
+
+    Attributes:
+        name: Unique among the jobs.
+        demand: Amount by resource, on each of its nodes; 0 for a resource left out.
+        duration: One number, or a map by GPU type; a type left out cannot run the job.
+        gpu_memory: Memory that it needs on each device.
+        nodes: How many distinct nodes of one GPU type it needs at once.
+        release: Its earliest start.
+        weight: Its weight in `flow`.
+    """
+
+    name: str
+    demand: Mapping[str, float]
+    duration: float | Mapping[str, float]
+    _: KW_ONLY
+    gpu_memory: float = 0
+    nodes: int = 1
+    release: float = 0
+    weight: float = 1
+
+    def __post_init__(self) -> None:
+        try:
+            _require_text("name", self.name)
+            object.__setattr__(self, "demand", _amounts("demand", self.demand))
+            object.__setattr__(self, "duration", _durations(self.duration))
+            object.__setattr__(self, "gpu_memory", _amount("gpu_memory", self.gpu_memory))
+            object.__setattr__(self, "nodes", _number("nodes", self.nodes, MAX_AMOUNT))
+            object.__setattr__(self, "release", _number("release", self.release, MAX_TIME))
+            object.__setattr__(self, "weight", _amount("weight", self.weight))
+            if not isinstance(self.nodes, int) or self.nodes < 1:
+                raise InputError(f"nodes must be a whole number from 1, not {self.nodes}.")
+            if self.weight == 0:
+                raise InputError("weight must be above 0 (at least 0.000001).")
+        except InputError as error:
+            raise InputError(f'job "{self.name}": {error}') from None
+
+    def duration_on(self, gpu_type: str) -> float | None:
+        """The run time on a GPU type, or None if that type cannot run the job."""
+        duration = self.duration
+        return duration if isinstance(duration, int | float) else duration.get(gpu_type)
+
+
+def with_rounded_times(job: Job) -> Job:
+    """The job with its times rounded up to 3 decimals; the same object if nothing changes."""
+    duration: float | Mapping[str, float]
+    if isinstance(job.duration, Mapping):
+        duration = {kind: _rounded(time, least=1) for kind, time in job.duration.items()}
+    else:
+        duration = _rounded(job.duration, least=1)
+    release = _rounded(job.release, least=0)
+    if duration == job.duration and release == job.release:
+        return job
+    return replace(job, duration=duration, release=release)
+
+
+def _rounded(time: float, least: int) -> float:
+    return time if type(time) is int else unscaled(max(thousandths(time), least), TIME_SCALE)
+
+
+def _require_text(field: str, value: Any) -> None:
+    if not isinstance(value, str) or not value.strip():
+        raise InputError(f"{field} must be text that is not empty, not {value!r}.")
+
+
+def _number(field: str, value: Any, most: int) -> float:
+    if type(value) is int and 0 <= value <= most:
+        return value
+    if isinstance(value, bool) or not isinstance(value, float | Real):
+        raise InputError(f"{field} must be a number, not {value!r}.")
+    if not -math.inf < value < math.inf:
+        raise InputError(f"{field} must be finite, not {value}.")
+    if value < 0:
+        raise InputError(f"{field} must not be negative, but is {value}.")
+    if value > most:
+        raise InputError(f"{field} is {value}, past the limit of {most:.0e}. Use a larger unit.")
+    return int(value) if value == int(value) else float(value)
+
+
+def _amount(field: str, value: Any) -> float:
+    number = _number(field, value, MAX_AMOUNT)
+    return number if type(number) is int else unscaled(millionths(number), AMOUNT_SCALE)
+
+
+def _amounts(field: str, amounts: Any) -> Mapping[str, float]:
+    if not isinstance(amounts, dict | Mapping):
+        raise InputError(f"{field} must map resources to amounts, not {amounts!r}.")
+    return frozendict({name: _amount(f"{field} {name}", value) for name, value in amounts.items()})
+
+
+def _durations(duration: Any) -> float | Mapping[str, float]:
+    if not isinstance(duration, dict | Mapping):
+        return _duration("duration", duration)
+    if not duration:
+        raise InputError("duration names no GPU type.")
+    return frozendict({kind: _duration(f"duration on {kind}", t) for kind, t in duration.items()})
+
+
+def _duration(field: str, value: Any) -> float:
+    time = _number(field, value, MAX_TIME)
+    if time == 0:
+        raise InputError(f"{field} must be above 0.")
+    return time

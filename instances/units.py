@@ -1,0 +1,41 @@
+"""Exact decimals: amounts as millionths, times as thousandths."""
+
+import math
+from decimal import Decimal
+from functools import lru_cache
+
+AMOUNT_SCALE = 10**6
+TIME_SCALE = 10**3
+
+
+@lru_cache(maxsize=1 << 16)
+def millionths(amount: float) -> int:
+    """An amount in millionths, cut off."""
+    return math.floor(_scaled(amount, AMOUNT_SCALE))
+
+
+@lru_cache(maxsize=1 << 16)
+def thousandths(time: float) -> int:
+    """A time in thousandths, rounded up."""
+    return math.ceil(_scaled(time, TIME_SCALE))
+
+
+def thousandths_below(time: float) -> int:
+    """A time in thousandths, rounded down: the safe side for a cap."""
+    return math.floor(_scaled(time, TIME_SCALE))
+
+
+def unscaled(count: int, scale: int) -> float:
+    """`count / scale` as users write it: an int where it is whole."""
+    whole, rest = divmod(count, scale)
+    return count / scale if rest else whole
+
+
+def _scaled(number: float, scale: int) -> int | Decimal:
+    if number == int(number):
+        return int(number) * scale
+    exact = Decimal(repr(float(number))) * scale
+    nearest = round(exact)
+    # Float arithmetic leaves noise, as in 0.1 + 0.2, that must not move a value by a whole step.
+    is_noise = abs(exact - nearest) <= min(max(1e-6, abs(nearest) * 1e-14), 0.01)
+    return nearest if is_noise else exact

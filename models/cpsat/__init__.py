@@ -1,0 +1,1 @@
+"""The interval model, in CP-SAT."""

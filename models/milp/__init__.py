@@ -1,0 +1,1 @@
+"""The resource-flow MILP, in Pyomo."""

@@ -1,0 +1,1 @@
+"""Schedules, what is asked of them, and how they are judged."""
