@@ -1,0 +1,74 @@
+"""The instance as kernels read it.
+
+Several resources share one machine word, each in its own field with a guard bit on top. Taking a
+demand from a free amount clears a guard bit exactly where the demand does not fit, so one
+subtraction tests them all.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubalance.instances.arrays import UNLIMITED, Arrays
+from gpubalance.instances.units import AMOUNT_SCALE
+
+_WORD_BITS = 63
+_MEMORY_SHIFT = AMOUNT_SCALE.bit_length() + 1
+DEVICE_GUARD = 1 << (_MEMORY_SHIFT - 1) | 1 << (_WORD_BITS - 1)
+
+
+class Packed(NamedTuple):
+    jobs: np.ndarray  # [job] release, gang, first_slot, whole_devices, device_need
+    classes: np.ndarray  # [class] gpu_type, devices, idle_device, need_mask
+    duration: np.ndarray  # [job, class]
+    need: np.ndarray  # [job, word]
+    idle: np.ndarray  # [class, word] the capacity, with guard bits
+    guard: np.ndarray  # [word]
+    node_class: np.ndarray  # [node]
+
+
+def pack(arrays: Arrays) -> Packed:
+    fields = _fields(arrays)
+    words = max((word for word, _, _ in fields), default=0) + 1
+    need, idle = np.zeros((arrays.jobs, words), np.int64), np.zeros((arrays.classes, words), np.int64)
+    guard = np.zeros(words, np.int64)
+    for r, (word, shift, bits) in enumerate(fields):
+        need[:, word] |= arrays.demand[:, r] << shift
+        idle[:, word] |= arrays.capacity[:, r] << shift
+        guard[word] |= 1 << (shift + bits)
+    jobs = records(
+        release=arrays.release,
+        gang=arrays.gang,
+        first_slot=arrays.first_slot[:-1],
+        whole_devices=arrays.whole_devices,
+        device_need=arrays.device_share | arrays.job_memory << _MEMORY_SHIFT,
+    )
+    classes = records(
+        gpu_type=arrays.class_type,
+        devices=arrays.devices,
+        idle_device=DEVICE_GUARD | AMOUNT_SCALE | np.maximum(arrays.device_memory, 0) << _MEMORY_SHIFT,
+        need_mask=np.where(arrays.device_memory == UNLIMITED, (1 << _MEMORY_SHIFT) - 1, -1),
+    )
+    return Packed(jobs, classes, arrays.duration, need, idle | guard, guard, arrays.node_class)
+
+
+def records(**columns: object) -> np.ndarray:
+    """Columns as an array of records, whose fields kernels read by name."""
+    values = {name: np.atleast_1d(np.asarray(column)) for name, column in columns.items()}
+    layout = np.dtype([(name, value.dtype) for name, value in values.items()], align=True)
+    table = np.empty(np.broadcast_shapes(*(value.shape for value in values.values())), layout)
+    for name, value in values.items():
+        table[name] = value
+    return table
+
+
+def _fields(arrays: Arrays) -> list[tuple[int, int, int]]:
+    """For each resource its word, its shift, and its width below the guard bit."""
+    fields, word, shift = [], 0, 0
+    for capacity in arrays.capacity.max(axis=0):
+        bits = int(capacity).bit_length()
+        if shift + bits + 1 > _WORD_BITS:
+            word, shift = word + 1, 0
+        fields.append((word, shift, bits))
+        shift += bits + 1
+    return fields

@@ -1,0 +1,55 @@
+"""A bound on flow: the cluster as one fast machine that may interrupt jobs.
+
+At any prices, the jobs that run together cost no more than the cluster is worth. So the cluster is
+a machine of speed 1, on which a job needs its cheapest priced work. There, serving the greatest
+weight per work first minimises the weighted sum of the jobs' mean busy times (Goemans, 1997). A
+job ends half its duration after its mean busy time.
+"""
+
+import heapq
+import math
+
+import numpy as np
+
+from gpubalance.instances.arrays import Arrays
+from gpubalance.models.bounds.energy import Energy
+from gpubalance.schedules.bound import Bound
+from gpubalance.schedules.goal import FLOW
+
+_FLOAT_MARGIN = 1e-14  # for each job, relative to the latest time in the running sums
+
+
+def fastest_runs_bound(arrays: Arrays) -> Bound:
+    """Every job starts at its release, on its fastest node."""
+    ticks = math.fsum((arrays.flow_weight * arrays.fastest).tolist()) * (1 - 1e-15)
+    return Bound(FLOW, ticks * arrays.tick_length, "fastest runs")
+
+
+def busy_time_bound(arrays: Arrays, energy: Energy) -> Bound:
+    cost = np.where(arrays.eligible, energy.rates(arrays) * arrays.duration, np.inf)
+    work = cost.min(axis=1) * arrays.gang
+    middle = _mean_busy_times(arrays.release.tolist(), work.tolist(), arrays.flow_weight.tolist())
+    stay = np.where(work > 0, middle - arrays.release + arrays.fastest / 2, arrays.fastest)
+    margin = _FLOAT_MARGIN * (arrays.jobs + 100) * (middle.max() + arrays.fastest.max())
+    ticks = float((arrays.flow_weight * stay).sum()) - margin
+    return Bound(FLOW, max(ticks, 0.0) * arrays.tick_length, "mean busy time")
+
+
+def _mean_busy_times(release: list[int], work: list[float], weight: list[float]) -> np.ndarray:
+    middle, left = np.zeros(len(work)), list(work)
+    arrivals = sorted((release[job], job) for job in range(len(work)) if work[job] > 0)
+    waiting: list[tuple[float, int]] = []
+    now = 0.0
+    for arrival, newcomer in [*arrivals, (math.inf, -1)]:
+        while waiting and now < arrival:
+            job = waiting[0][1]
+            served = min(left[job], arrival - now)
+            middle[job] += (now + served / 2) * served / work[job]
+            left[job] -= served
+            now = arrival if left[job] else now + served
+            if not left[job]:
+                heapq.heappop(waiting)
+        now = arrival
+        if newcomer >= 0:
+            heapq.heappush(waiting, (-weight[newcomer] / work[newcomer], newcomer))
+    return middle

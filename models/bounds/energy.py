@@ -1,0 +1,123 @@
+"""The energy LP: the work put on a class of nodes must fit between a moment and the makespan."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpubalance.instances.arrays import Arrays
+from gpubalance.models.bounds.spreading import Row, spread
+from gpubalance.models.lifting import lifted_shares, plain_shares
+from gpubalance.schedules.bound import Bound
+from gpubalance.schedules.budget import Budget
+from gpubalance.schedules.goal import MAKESPAN
+
+_MOMENTS = 16
+_ROUNDS = 6
+_NEW_ROWS_PER_CLASS = 3
+_WORTHWHILE = 1 + 1e-4
+
+
+@dataclass(frozen=True)
+class Energy:
+    """A solved energy LP: its bound, and the prices that prove it."""
+
+    ticks: float
+    argument: str
+    rows: list[Row]
+    shares: list[np.ndarray]  # [row][job]
+    prices: np.ndarray  # [row]
+    nodes_taken: np.ndarray  # [job, class]
+
+    def bound(self, arrays: Arrays) -> Bound:
+        return Bound(MAKESPAN, arrays.time(max(0, math.ceil(self.ticks))), self.argument)
+
+    def rates(self, arrays: Arrays) -> np.ndarray:
+        """[job, class] the price of one tick of the job on one node."""
+        rate = np.zeros((arrays.jobs, arrays.classes))
+        for row, share, price in zip(self.rows, self.shares, self.prices, strict=True):
+            rate[:, row.node_class] += price * share / arrays.class_size[row.node_class]
+        return rate
+
+    def worth(self, arrays: Arrays) -> np.ndarray:
+        """[class] the price of one tick of a whole node, which its jobs' rates never pass."""
+        classes = [row.node_class for row in self.rows]
+        return np.bincount(classes, self.prices, arrays.classes) / arrays.class_size
+
+
+def solve_energy(arrays: Arrays, budget: Budget, allowed: np.ndarray | None = None) -> Energy:
+    """The LP over plain shares, with rows for release times where they bind."""
+    allowed = arrays.eligible if allowed is None else allowed
+    pairs = [(c, s.fraction) for c in range(arrays.classes) for s in plain_shares(arrays, c)]
+    pairs = pairs or [(0, np.zeros(arrays.jobs))]
+    rows = [energy_row(arrays, c, share, int(arrays.release.min())) for c, share in pairs]
+    solved = spread(arrays, allowed, rows, budget)
+    shares = [share for _, share in pairs]
+    energy = Energy(solved.bound, "energy LP", rows, shares, solved.prices, solved.nodes_taken)
+    return _tightened(arrays, allowed, energy, budget, lifted=False)
+
+
+def lift_energy(
+    arrays: Arrays, energy: Energy, budget: Budget, allowed: np.ndarray | None = None
+) -> Energy:
+    """The LP again, with the lifted shares that its solution breaks."""
+    allowed = arrays.eligible if allowed is None else allowed
+    return _tightened(arrays, allowed, energy, budget, lifted=True)
+
+
+def energy_row(arrays: Arrays, node_class: int, share: np.ndarray, moment: int) -> Row:
+    """`moment` + the work per node that must come after it ≤ makespan.
+
+    This needs `moment` ≤ makespan, which holds for any release time.
+    """
+    work = share * _time_after(arrays, node_class, moment) / arrays.class_size[node_class]
+    return Row(node_class, work, float(moment))
+
+
+def _time_after(arrays: Arrays, node_class: int, moment: int) -> np.ndarray:
+    duration = arrays.duration[:, node_class]
+    return np.clip(arrays.release + duration - moment, 0, duration)
+
+
+def _tightened(
+    arrays: Arrays, allowed: np.ndarray, energy: Energy, budget: Budget, lifted: bool
+) -> Energy:
+    moments = np.unique(np.quantile(arrays.release, np.linspace(0, 1, _MOMENTS), method="lower"))
+    for _ in range(_ROUNDS if lifted or len(moments) > 1 else 0):
+        broken = [
+            pair
+            for c in range(arrays.classes)
+            if not budget.spent and energy.ticks < math.inf
+            for pair in _most_broken(arrays, c, energy, moments, lifted, budget)
+        ]
+        if not broken:
+            break
+        rows = energy.rows + [row for row, _ in broken]
+        prices = np.concatenate([energy.prices, np.zeros(len(broken))])
+        solved = spread(arrays, allowed, rows, budget, first_prices=prices)
+        energy = Energy(
+            solved.bound,
+            "lifted LP" if lifted else "energy with release times",
+            rows,
+            energy.shares + [share for _, share in broken],
+            solved.prices,
+            solved.nodes_taken,
+        )
+    return energy
+
+
+def _most_broken(
+    arrays: Arrays, node_class: int, energy: Energy, moments: np.ndarray, lifted: bool, budget: Budget
+) -> list[tuple[Row, np.ndarray]]:
+    taken = energy.nodes_taken[:, node_class] / arrays.class_size[node_class]
+    time = np.array([taken * _time_after(arrays, node_class, moment) for moment in moments])
+    found: dict[float, tuple[np.ndarray, int]] = {}
+    for share in (lifted_shares if lifted else plain_shares)(arrays, node_class):
+        if budget.spent:
+            break
+        level = moments + np.einsum("mj,j->m", time, fraction := share.fraction)
+        if level.max() > energy.ticks * _WORTHWHILE:
+            found.setdefault(float(level.max()), (fraction, int(moments[level.argmax()])))
+            if len(found) > _NEW_ROWS_PER_CLASS:
+                del found[min(found)]
+    return [(energy_row(arrays, node_class, *pair), pair[0]) for pair in found.values()]

@@ -1,0 +1,129 @@
+"""Shares of a node: ways to weigh jobs so that those running together never weigh more than 1.
+
+A resource's own share, demand / capacity, is one. Lifted shares are stronger: two jobs that each
+need over half a node cannot overlap, so each may weigh 1. For any share, the sum of
+share × duration on a node is at most the makespan. docs/bounds.md has the arguments.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubalance.instances.arrays import Arrays
+from gpubalance.instances.units import AMOUNT_SCALE
+
+_STEPS = 8
+_THRESHOLDS = 12
+_CLIQUE_JOBS = 1500  # the conflict graph is quadratic
+_CLIQUES = 12
+
+
+class Share(NamedTuple):
+    """Job j weighs `weight[j] / capacity`, in exact integers."""
+
+    weight: np.ndarray
+    capacity: int
+
+    @property
+    def fraction(self) -> np.ndarray:
+        return self.weight / self.capacity
+
+
+def plain_shares(arrays: Arrays, node_class: int) -> list[Share]:
+    """One for each resource that the class has."""
+    eligible = arrays.eligible[:, node_class]
+    return [
+        Share(arrays.demand[:, r] * eligible, int(capacity))
+        for r, capacity in enumerate(arrays.capacity[node_class])
+        if capacity
+    ]
+
+
+def lifted_shares(arrays: Arrays, node_class: int) -> Iterator[Share]:
+    """Shares lifted from each resource, from the devices, and from cliques of conflicts."""
+    plain = plain_shares(arrays, node_class)
+    for share in plain:
+        yield from dual_feasible(share)
+    yield from _device_shares(arrays, node_class)
+    if arrays.jobs <= _CLIQUE_JOBS:
+        yield from _cliques(arrays, node_class, plain)
+
+
+def dual_feasible(share: Share) -> Iterator[Share]:
+    """The share under each of three families of dual feasible functions."""
+    size, capacity = share
+    values, position = np.unique(size, return_inverse=True)
+    for steps in range(1, _STEPS + 1):
+        yield Share(_staircase(values, capacity, steps)[position], steps * (steps + 1))
+    for least in _thresholds(values, capacity):
+        yield Share(_without_small(values, capacity, least)[position], capacity)
+        yield Share(_counted(values, capacity, least)[position], 2 * (capacity // least))
+
+
+def conflicts(shares: list[Share], jobs: int) -> np.ndarray:
+    """[job, job] whether two jobs can never run together."""
+    conflict = np.zeros((jobs, jobs), bool)
+    for weight, capacity in shares:
+        conflict |= weight[:, None] + weight > capacity
+    np.fill_diagonal(conflict, False)
+    return conflict
+
+
+def _staircase(size: np.ndarray, capacity: int, steps: int) -> np.ndarray:
+    """Fekete and Schepers' u(k): a job just over 1 / (k + 1) of the node weighs 1 / k."""
+    whole, rest = np.divmod((steps + 1) * size, capacity)
+    return whole * np.where(rest == 0, steps, steps + 1)
+
+
+def _without_small(size: np.ndarray, capacity: int, least: int) -> np.ndarray:
+    """Jobs under `least` weigh nothing, and a job that leaves less than that weighs it all."""
+    return np.where(size > capacity - least, capacity, np.where(size < least, 0, size))
+
+
+def _counted(size: np.ndarray, capacity: int, least: int) -> np.ndarray:
+    """Carlier, Clautiaux and Moukrim's function: how many jobs of size `least` it displaces."""
+    slots = capacity // least
+    large = 2 * (slots - (capacity - size) // least)
+    return np.select([2 * size > capacity, 2 * size == capacity], [large, slots], 2 * (size // least))
+
+
+def _thresholds(values: np.ndarray, capacity: int) -> list[int]:
+    """Sizes up to half the capacity at which the functions change, thinned evenly."""
+    sizes = np.unique(np.where(2 * values > capacity, capacity - values + 1, values))
+    sizes = sizes[(sizes > 0) & (2 * sizes <= capacity)]
+    if len(sizes) > _THRESHOLDS:
+        sizes = sizes[np.linspace(0, len(sizes) - 1, _THRESHOLDS).astype(int)]
+    return sizes.tolist()
+
+
+def _device_shares(arrays: Arrays, node_class: int) -> Iterator[Share]:
+    """A share of one device, lifted, and summed over the node's devices."""
+    devices = int(arrays.devices[node_class])
+    if not devices:
+        return
+    eligible = arrays.eligible[:, node_class]
+    of_device = [Share(arrays.device_share * eligible, AMOUNT_SCALE)]
+    if (memory := int(arrays.device_memory[node_class])) > 0:
+        of_device.append(Share(arrays.job_memory * eligible, memory))
+    for share in of_device:
+        for weight, capacity in (share, *dual_feasible(share)):
+            yield Share(weight + arrays.whole_devices * eligible * capacity, devices * capacity)
+
+
+def _cliques(arrays: Arrays, node_class: int, plain: list[Share]) -> Iterator[Share]:
+    """Greedy sets of jobs that conflict in pairs, in whichever resource."""
+    conflict = conflicts(plain, arrays.jobs)
+    order = np.argsort(-conflict.sum(axis=1), kind="stable")
+    covered = ~conflict.any(axis=1)
+    for _ in range(_CLIQUES):
+        if covered.all():
+            return
+        clique = np.zeros(arrays.jobs, np.int64)
+        job, joinable = order[np.argmin(covered[order])], np.ones(arrays.jobs, bool)
+        while joinable[job]:
+            clique[job] = 1
+            joinable &= conflict[job]
+            job = order[np.argmax(joinable[order])]
+        covered |= clique > 0
+        yield Share(clique, 1)

@@ -1,0 +1,45 @@
+"""What to minimise, in which order, and under which cap."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpubalance.instances.files.errors import InputError, unknown
+
+MAKESPAN, IMBALANCE, FLOW = OBJECTIVES = ("makespan", "imbalance", "flow")
+DEFAULT_OBJECTIVE = "makespan,imbalance"
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Objectives in lexicographic order, and the latest end allowed."""
+
+    objectives: tuple[str, ...]
+    max_makespan: float | None = None
+
+    @classmethod
+    def parse(cls, objective: str | Sequence[str], max_makespan: float | None = None) -> "Goal":
+        names = objective.split(",") if isinstance(objective, str) else objective
+        objectives = tuple(name.strip().lower() for name in names) or ("",)
+        for name in objectives:
+            if name not in OBJECTIVES:
+                raise unknown("objective", name, OBJECTIVES)
+        if len(set(objectives)) < len(objectives):
+            raise InputError(f'the objective "{",".join(objectives)}" names one twice.')
+        if max_makespan is not None and not 0 <= max_makespan < math.inf:
+            raise InputError(f"max_makespan must be finite and not negative, not {max_makespan}.")
+        return cls(objectives, max_makespan)
+
+    @property
+    def caps(self) -> dict[str, float]:
+        return {} if self.max_makespan is None else {MAKESPAN: self.max_makespan}
+
+
+def noise(objective: str, value: float) -> float:
+    """How far two sums of the same terms can differ. Makespans are exact."""
+    return 0.0 if objective == MAKESPAN else 1e-9 + 1e-13 * abs(value)
+
+
+def is_proven(objective: str, value: float, bound: float) -> bool:
+    """Whether a bound shows a value optimal: exactly for makespan, else within 1e-6."""
+    return value - bound <= (0 if objective == MAKESPAN else 1e-6)

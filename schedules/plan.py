@@ -1,0 +1,111 @@
+"""A schedule as arrays: the form in which methods pass it around."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubalance.instances.arrays import Arrays, arrays_of
+from gpubalance.instances.instance import Instance
+from gpubalance.instances.units import thousandths
+from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN
+from gpubalance.schedules.schedule import Placement, Schedule
+
+
+class Plan(NamedTuple):
+    start: np.ndarray  # [job] in ticks
+    node: np.ndarray  # [slot]
+    devices: np.ndarray  # [slot] one bit for each device
+
+
+def empty_plan(arrays: Arrays) -> Plan:
+    slots = len(arrays.slot_job)
+    return Plan(
+        np.zeros(arrays.jobs, np.int64), np.full(slots, -1, np.int64), np.zeros(slots, np.int64)
+    )
+
+
+def copy_plan(plan: Plan) -> Plan:
+    return Plan(*(part.copy() for part in plan))
+
+
+def slot_durations(arrays: Arrays, plan: Plan) -> np.ndarray:
+    return arrays.duration[arrays.slot_job, arrays.node_class[plan.node]]
+
+
+def ends(arrays: Arrays, plan: Plan) -> np.ndarray:
+    """[job]"""
+    return plan.start + slot_durations(arrays, plan)[arrays.first_slot[:-1]]
+
+
+def node_loads(arrays: Arrays, plan: Plan) -> np.ndarray:
+    """[node, resource] L[n, r] in ticks."""
+    time = slot_durations(arrays, plan).astype(float)
+    work = np.zeros((arrays.nodes, arrays.resources))
+    for r in range(arrays.resources):
+        work[:, r] = np.bincount(plan.node, time * arrays.demand[arrays.slot_job, r], arrays.nodes)
+    return work * arrays.per_capacity[arrays.node_class]
+
+
+def load_range(arrays: Arrays, loads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[resource] the least and the greatest load, over the nodes that have some."""
+    has_some = arrays.capacity[arrays.node_class] > 0
+    return loads.min(axis=0, where=has_some, initial=np.inf), loads.max(axis=0)
+
+
+def objective_values(arrays: Arrays, plan: Plan) -> dict[str, float]:
+    """All three objectives, in the user's units."""
+    end = ends(arrays, plan)
+    low, high = load_range(arrays, node_loads(arrays, plan))
+    return {
+        MAKESPAN: arrays.time(end.max()),
+        IMBALANCE: float(((high - low) / arrays.even_load).sum() / max(arrays.resources, 1)),
+        FLOW: float((arrays.flow_weight * (end - arrays.release)).sum() * arrays.tick_length),
+    }
+
+
+def device_set(devices: list[int] | tuple[int, ...]) -> int:
+    """Device numbers as the bits of a signed 64-bit word."""
+    bits = sum(1 << device for device in devices)
+    return bits - (bits >> 63 << 64)
+
+
+def device_list(bits: int) -> tuple[int, ...]:
+    bits = int(bits) % (1 << 64)
+    return tuple(device for device in range(bits.bit_length()) if bits >> device & 1)
+
+
+def to_schedule(instance: Instance, plan: Plan) -> Schedule:
+    arrays = arrays_of(instance)
+    start = plan.start[arrays.slot_job]
+    columns = (
+        arrays.slot_job,
+        arrays.node_index[plan.node],
+        start,
+        start + slot_durations(arrays, plan),
+        plan.devices,
+    )
+    return Schedule([
+        Placement(
+            instance.jobs[job].name,
+            instance.nodes[node].name,
+            arrays.time(begin),
+            arrays.time(end),
+            device_list(devices) if instance.shares_devices else None,
+        )
+        for job, node, begin, end, devices in zip(*(c.tolist() for c in columns), strict=True)
+    ])  # fmt: skip
+
+
+def to_plan(instance: Instance, schedule: Schedule) -> Plan:
+    """A valid schedule as arrays. Starts move down to whole ticks, which keeps it valid."""
+    arrays = arrays_of(instance)
+    node_number = {instance.nodes[n].name: i for i, n in enumerate(arrays.node_index)}
+    plan, next_slot = empty_plan(arrays), arrays.first_slot.copy()
+    for placement in schedule:
+        job = instance._job_index[placement.job]
+        plan.start[job] = thousandths(placement.start) // arrays.tick
+        plan.node[next_slot[job]] = node_number[placement.node]
+        if instance.shares_devices:
+            plan.devices[next_slot[job]] = device_set(list(placement.devices or ()))
+        next_slot[job] += 1
+    return plan
