@@ -36,12 +36,13 @@ class Arrays:
     release: np.ndarray  # [job]
     demand: np.ndarray  # [job, resource], for the resources that some job uses
     gang: np.ndarray  # [job] how many nodes it needs
+    gpus: np.ndarray  # [job] on each node, in the user's units
     weight: np.ndarray  # [job] in millionths, as Python integers
     capacity: np.ndarray  # [class, resource]
     class_type: np.ndarray  # [class] its GPU type
     node_class: np.ndarray  # [node]
     node_index: np.ndarray  # [node] its position in the instance
-    resource_index: np.ndarray  # [resource] its position in the instance
+    resource_names: tuple[str, ...]
     # The rest is 0 unless jobs share devices.
     devices: np.ndarray  # [class]
     device_memory: np.ndarray  # [class], or UNLIMITED
@@ -101,10 +102,19 @@ class Arrays:
         return np.where(self.capacity > 0, 1 / np.maximum(self.capacity, 1), 0.0)
 
     @cached_property
+    def width(self) -> np.ndarray:
+        """[job, class] its greatest share of any one resource."""
+        width = np.zeros(self.duration.shape)
+        for r in range(self.resources):
+            np.maximum(width, np.outer(self.demand[:, r], self.per_capacity[:, r]), out=width)
+        return width
+
+    @cached_property
     def even_load(self) -> np.ndarray:
         """[resource] E[r] of the imbalance, in ticks. Floats, since the products overflow."""
         work = (self.demand * (self.gang * self.fastest.astype(float))[:, None]).sum(axis=0)
-        return work / (self.capacity * self.class_size[:, None].astype(float)).sum(axis=0)
+        supply = (self.capacity * self.class_size[:, None].astype(float)).sum(axis=0)
+        return np.maximum(work, 1) / supply  # only `of_jobs` can leave a resource without work
 
     @cached_property
     def imbalance_rate(self) -> np.ndarray:
@@ -132,9 +142,16 @@ class Arrays:
         """[job, class] where the job is eligible and can end by `horizon`."""
         return self.eligible & (self.release[:, None] + self.duration <= horizon)
 
+    def with_tick(self, tick: int) -> "Arrays":
+        """The same instance on a finer grid, which must divide this one."""
+        factor = self.tick // tick
+        return replace(
+            self, tick=tick, duration=self.duration * factor, release=self.release * factor
+        )
+
     def of_jobs(self, jobs: np.ndarray) -> "Arrays":
         """Some of the jobs on the same cluster. Only its makespan is comparable."""
-        by_job = "duration release demand gang weight whole_devices device_share job_memory"
+        by_job = "duration release demand gang gpus weight whole_devices device_share job_memory"
         return replace(self, **{name: getattr(self, name)[jobs] for name in by_job.split()})
 
 
@@ -165,8 +182,8 @@ def _build(instance: Instance) -> Arrays:
         )
 
     shared = instance.shares_devices
-    gpus = np.array([job.demand.get(GPU, 0) * shared for job in jobs], float)
-    share = np.where(gpus < 1, np.rint(gpus * AMOUNT_SCALE), 0).astype(np.int64)
+    gpus = np.array([job.demand.get(GPU, 0) for job in jobs], float)
+    share = np.where(shared & (gpus < 1), np.rint(gpus * AMOUNT_SCALE), 0).astype(np.int64)
     job_memory, device_memory = _reduced(
         "gpu_memory",
         np.array([job.gpu_memory for job in jobs], float) * (share > 0),
@@ -180,15 +197,16 @@ def _build(instance: Instance) -> Arrays:
         release=release // tick,
         demand=demand,
         gang=np.array([job.nodes for job in jobs], np.int64),
+        gpus=gpus,
         weight=np.array([millionths(job.weight) for job in jobs], object),
         capacity=capacity,
         class_type=np.unique([node.gpu_type for node in examples], return_inverse=True)[1],
         node_class=node_class,
         node_index=node_index,
-        resource_index=used,
+        resource_names=tuple(instance.resources[r] for r in used),
         devices=np.array([node.capacity.get(GPU, 0) * shared for node in examples], np.int64),
         device_memory=device_memory,
-        whole_devices=gpus.astype(np.int64),
+        whole_devices=gpus.astype(np.int64) * shared,
         device_share=share,
         job_memory=job_memory,
     )

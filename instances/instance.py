@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
+from html import escape
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +16,9 @@ from gpubalance.instances.eligibility import Eligibility, find_eligibility, why_
 from gpubalance.instances.files.errors import InputError, InputWarning, unknown
 from gpubalance.instances.files.text import PathLike, write_text
 from gpubalance.instances.parts import GPU, Job, Node, with_rounded_times
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,6 +86,27 @@ class Instance:
         from gpubalance.instances.format import instance_lines
 
         write_text(path, instance_lines(self))
+
+    def to_frames(self) -> tuple["pd.DataFrame", "pd.DataFrame"]:
+        """The jobs and the nodes as two DataFrames, which `import_trace("csv", ...)` reads back."""
+        import pandas as pd
+
+        from gpubalance.instances.importers.spreadsheet import tables_of
+
+        jobs, nodes = (pd.DataFrame(rows, columns=header) for header, rows in tables_of(self))
+        return jobs, nodes
+
+    def to_csv(self, jobs: PathLike, nodes: PathLike) -> None:
+        """Write the jobs and the nodes as two CSV files, which `import csv` reads back."""
+        from gpubalance.instances.files.table import write_table
+        from gpubalance.instances.importers.spreadsheet import tables_of
+
+        for path, table in zip((jobs, nodes), tables_of(self), strict=True):
+            write_table(path, *table)
+
+    def _repr_html_(self) -> str:
+        tables = [frame.to_html(index=False, max_rows=8, na_rep="") for frame in self.to_frames()]
+        return f"<b>{escape(repr(self)[1:-1])}</b>{''.join(tables)}"
 
     def __repr__(self) -> str:
         return (

@@ -50,6 +50,26 @@ def lifted_shares(arrays: Arrays, node_class: int) -> Iterator[Share]:
         yield from _cliques(arrays, node_class, plain)
 
 
+def strongest_shares(arrays: Arrays, node_class: int, runs: np.ndarray, most: int) -> list[Share]:
+    """Lifted shares that no other dominates, the heaviest first, for a model's energy rows.
+
+    Args:
+        runs: [job] whether it may run on the class in the model.
+    """
+    # Jobs count by how likely they are to run here, which falls with their slowdown.
+    time = arrays.duration[:, node_class] * runs
+    likely = time * (arrays.fastest / np.maximum(time, 1)) ** 3
+    lifted = sorted(lifted_shares(arrays, node_class), key=lambda s: -(s.fraction * likely).sum())
+    known = [share.fraction[runs] for share in plain_shares(arrays, node_class)]
+    kept: list[Share] = []
+    for share in lifted:
+        fraction = share.fraction[runs]
+        if len(kept) < most and not any((fraction <= other).all() for other in known):
+            kept.append(share)
+            known.append(fraction)
+    return kept
+
+
 def dual_feasible(share: Share) -> Iterator[Share]:
     """The share under each of three families of dual feasible functions."""
     size, capacity = share
@@ -85,7 +105,9 @@ def _counted(size: np.ndarray, capacity: int, least: int) -> np.ndarray:
     """Carlier, Clautiaux and Moukrim's function: how many jobs of size `least` it displaces."""
     slots = capacity // least
     large = 2 * (slots - (capacity - size) // least)
-    return np.select([2 * size > capacity, 2 * size == capacity], [large, slots], 2 * (size // least))
+    return np.select(
+        [2 * size > capacity, 2 * size == capacity], [large, slots], 2 * (size // least)
+    )
 
 
 def _thresholds(values: np.ndarray, capacity: int) -> list[int]:

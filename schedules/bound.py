@@ -1,7 +1,7 @@
 """A proven lower bound, and the schedules that it speaks of."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gpubalance.schedules.goal import noise
@@ -43,6 +43,15 @@ def strongest(bounds: Iterable[Bound], objective: str, values: Mapping[str, floa
     return max(valid, key=lambda bound: bound.value, default=None)
 
 
+def rules_out(bounds: Iterable[Bound], caps: Mapping[str, float]) -> bool:
+    """Whether the bounds prove that no schedule meets the caps."""
+    return any(
+        bound.covers(caps)
+        and (bound.value == math.inf or bound.value > caps.get(bound.objective, math.inf))
+        for bound in bounds
+    )
+
+
 def require_consistent(bounds: Iterable[Bound], values: Mapping[str, float]) -> None:
     """Raise `ContradictionError` if a checked schedule with these values beats a bound."""
     for bound in bounds:
@@ -53,3 +62,7 @@ def require_consistent(bounds: Iterable[Bound], values: Mapping[str, float]) -> 
                 f"{dict(bound.caps) or 'no caps'}, but a checked schedule has {value}. "
                 "Do not use this bound, and please report the instance."
             )
+
+
+def undominated(bounds: Sequence[Bound]) -> list[Bound]:
+    return [bound for bound in bounds if strongest(bounds, bound.objective, bound.caps) is bound]

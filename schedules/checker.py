@@ -57,7 +57,9 @@ _NAMED_JOBS = 20
 
 def find_violations(instance: Instance, schedule: Schedule) -> list[Violation]:
     """Every violation; none for a valid schedule."""
-    violations = list(_violations(instance, schedule, _Clock(TIME_SCALE, thousandths, instance.job)))
+    violations = list(
+        _violations(instance, schedule, _Clock(TIME_SCALE, thousandths, instance.job))
+    )
     if not violations:
         return []
     unrounded = _Clock(
@@ -65,7 +67,9 @@ def find_violations(instance: Instance, schedule: Schedule) -> list[Violation]:
         lambda time: round(Decimal(repr(float(time))) * 10**9),
         lambda name: instance._unrounded.get(name) or instance.job(name),
     )
-    real = {(v.kind, v.node, job) for v in _violations(instance, schedule, unrounded) for job in v.jobs}
+    real = {
+        (v.kind, v.node, job) for v in _violations(instance, schedule, unrounded) for job in v.jobs
+    }
     return [
         violation
         if any((violation.kind, violation.node, job) in real for job in violation.jobs)

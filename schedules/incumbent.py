@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 
 from gpubalance.instances.arrays import Arrays
-from gpubalance.schedules.bound import Bound, strongest
+from gpubalance.schedules.bound import Bound, rules_out, strongest
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import MAKESPAN, Goal, is_proven, noise
 from gpubalance.schedules.plan import Plan, copy_plan, objective_values
@@ -27,9 +27,11 @@ class Incumbent:
         self.arrays, self.goal = arrays, goal
         self.plan: Plan | None = None
         self.values: dict[str, float] = {}
+        self.past_cap: Plan | None = None  # the shortest plan that missed the cap
+        self.past_cap_makespan = math.inf
         self.bounds: list[Bound] = []
         self.history: list[dict[str, float]] = []
-        self._listener = listener
+        self.listener = listener
         self._began = time.monotonic()
 
     def offer(self, plan: Plan) -> dict[str, float]:
@@ -39,17 +41,25 @@ class Incumbent:
         if within_cap and (self.plan is None or is_better(self.goal, values, self.values)):
             self.plan, self.values = copy_plan(plan), values
             self.history.append({"seconds": time.monotonic() - self._began, **values})
-            if self._listener:
-                self._listener(self.plan)
+            if self.listener:
+                self.listener(self.plan)
+        elif not within_cap and values[MAKESPAN] < self.past_cap_makespan:
+            self.past_cap, self.past_cap_makespan = copy_plan(plan), values[MAKESPAN]
         return values
+
+    def tidy(self, plan: Plan) -> None:
+        """Replace the plan by one on the same nodes in which no job starts later."""
+        if self.plan and (plan.start < self.plan.start).any():
+            self.offer(plan)
+            self.plan, self.values = plan, objective_values(self.arrays, plan)
 
     def prove(self, bound: Bound) -> None:
         """Keep a bound, unless one that is as strong and as wide is known."""
         known = strongest(self.bounds, bound.objective, bound.caps)
         if known is None or bound.value > known.value:
             self.bounds.append(bound)
-            if self._listener:
-                self._listener(bound)
+            if self.listener:
+                self.listener(bound)
 
     def take(self, finding: Plan | Bound) -> None:
         """`prove` or `offer`, whichever fits."""
@@ -74,12 +84,7 @@ class Incumbent:
     @property
     def infeasible(self) -> bool:
         """Whether it is proven that no schedule meets the goal's cap."""
-        caps = self.goal.caps
-        return any(
-            bound.covers(caps)
-            and (bound.value == math.inf or bound.value > caps.get(bound.objective, math.inf))
-            for bound in self.bounds
-        )
+        return rules_out(self.bounds, self.goal.caps)
 
     def settled(self, objective: str) -> bool:
         """Whether more search on this objective is pointless."""

@@ -72,7 +72,9 @@ def node_work(instance: Instance, runs: Runs) -> np.ndarray:
 def longest_job(instance: Instance) -> float:
     """The greatest release + fastest duration."""
     fastest = instance._eligibility.fastest.tolist()
-    ends = (thousandths(j.release) + thousandths(d) for j, d in zip(instance.jobs, fastest, strict=True))
+    ends = (
+        thousandths(j.release) + thousandths(d) for j, d in zip(instance.jobs, fastest, strict=True)
+    )
     return unscaled(max(ends), TIME_SCALE)
 
 

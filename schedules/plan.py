@@ -74,8 +74,8 @@ def device_list(bits: int) -> tuple[int, ...]:
     return tuple(device for device in range(bits.bit_length()) if bits >> device & 1)
 
 
-def to_schedule(instance: Instance, plan: Plan) -> Schedule:
-    arrays = arrays_of(instance)
+def to_schedule(instance: Instance, plan: Plan, arrays: Arrays | None = None) -> Schedule:
+    arrays = arrays or arrays_of(instance)
     start = plan.start[arrays.slot_job]
     columns = (
         arrays.slot_job,

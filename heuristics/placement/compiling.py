@@ -26,7 +26,9 @@ def _compiled(function: Function, forceinline: bool) -> Function:
     function.__qualname__ += f"_{_sources_digest()}"
     # Without the runtime there is no reference counting, which would dominate small functions.
     options = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return cast(Function, njit(cache=True, nogil=True, forceinline=forceinline, **options)(function))
+    return cast(
+        Function, njit(cache=True, nogil=True, forceinline=forceinline, **options)(function)
+    )
 
 
 @cache

@@ -87,11 +87,15 @@ def _place_each(
                 offers, count = choice.offers[:count], 0
                 duration = packed.duration[job, group.node_class]
                 last = int(min(best, NEVER / 2)) - duration
-                earliest = rank_offers(packed, timeline, offers, job, packed.jobs[job].release, last)
+                earliest = rank_offers(
+                    packed, timeline, offers, job, packed.jobs[job].release, last
+                )
                 if earliest == NEVER:
                     continue
                 cost = _cost(offers[: packed.jobs[job].gang], earliest + duration, target)
-                if cost < best or (cost == best and offers[0].node < _first_node(packed, plan, job)):
+                if cost < best or (
+                    cost == best and offers[0].node < _first_node(packed, plan, job)
+                ):
                     best, start = cost, earliest
                     accept_offers(packed, plan, offers, job)
         start_on_nodes(packed, timeline, plan, job, start)
@@ -115,7 +119,9 @@ def rank_offers(
     gang = packed.jobs[job].gang
     while len(offers) >= gang:
         for offer in offers:
-            offer.start, _ = earliest_start(packed, timeline, offer.node, job, first, last, ANY_DEVICES)
+            offer.start, _ = earliest_start(
+                packed, timeline, offer.node, job, first, last, ANY_DEVICES
+            )
             if gang == 1:
                 last = min(last, offer.start)
         for position in range(gang):

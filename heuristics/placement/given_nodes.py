@@ -45,7 +45,9 @@ def start_on_nodes(packed: Packed, timeline: Timeline, plan: Plan, job: int, fir
     for slot in range(first_slot, first_slot + gang):
         node = plan.node[slot]
         if gang > 1:
-            _, devices = earliest_start(packed, timeline, node, job, start, start, plan.devices[slot])
+            _, devices = earliest_start(
+                packed, timeline, node, job, start, start, plan.devices[slot]
+            )
         plan.devices[slot] = devices
         end = place(packed, timeline, node, job, start, devices)
     return end

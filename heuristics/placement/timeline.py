@@ -144,7 +144,13 @@ def _split(timeline: Timeline, segment: int, time: int) -> None:
 
 @inlined
 def _choose_devices(
-    packed: Packed, segments: np.ndarray, first: int, last: int, node_class: int, job: int, among: int
+    packed: Packed,
+    segments: np.ndarray,
+    first: int,
+    last: int,
+    node_class: int,
+    job: int,
+    among: int,
 ) -> int:
     """Devices that can take the job from segment `first` to `last`, or 0."""
     busy, whole = segments[last, BUSY_DEVICES], segments[last, WHOLE_DEVICES]

@@ -40,6 +40,14 @@ def replacing(path: PathLike) -> Iterator[Path]:
         raise InputError(f"{path}: cannot write it: {error.strerror}.") from None
 
 
+def make_folder(path: PathLike) -> Path:
+    try:
+        Path(path).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot make this folder: {error.strerror}.") from None
+    return Path(path)
+
+
 def write_text(path: PathLike, text: str | Iterable[str]) -> None:
     """Write a string, or its pieces, atomically."""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from gpubalance.instances.files.errors import InputError, unknown
-from gpubalance.instances.generators import gang, mixed, planted, shared, training
+from gpubalance.instances.generators import gang, mixed, planted, shared, tiers, training
 from gpubalance.instances.generators.recipe import Draws, Recipe
 from gpubalance.instances.instance import Instance, check_count
 from gpubalance.instances.limits import MAX_JOBS, MAX_NODES
@@ -15,6 +15,7 @@ FAMILIES: dict[str, Callable[[Recipe], tuple[list[Node], list[Job]]]] = {
     "shared": shared.build,
     "gang": gang.build,
     "planted": planted.build,
+    "tiers": tiers.build,
 }
 
 
@@ -25,17 +26,18 @@ def generate(
     nodes: int = 3,
     seed: int = 0,
     heterogeneity: float = 1.0,
-    load: float = 1.0,
+    load: float | None = None,
 ) -> Instance:
     """Draw an instance. The same arguments give the same instance on any machine.
 
     Args:
-        family: "mixed", "training", "shared", "gang" or "planted".
+        family: "mixed", "training", "shared", "gang", "planted" or "tiers".
         jobs: How many jobs.
         nodes: How many nodes.
         seed: Picks the instance.
         heterogeneity: From 0, where all nodes are equal, to 1.
-        load: Scales what each job demands beside its GPUs.
+        load: Scales what each job demands beside its GPUs; 1 by default. For "tiers" it is
+            the offered load of the scarcest resource; 0.55 by default.
 
     Raises:
         InputError: For an unknown family or a setting out of range.
@@ -48,11 +50,13 @@ def generate(
         check_count(what, count, most)
     if not 0 <= heterogeneity <= 1:
         raise InputError(f"heterogeneity must be from 0 to 1, not {heterogeneity}.")
+    usual_load = tiers.NORMAL_LOAD if family == "tiers" else 1.0
+    load = usual_load if load is None else load
     if not 0 < load <= 100:
         raise InputError(f"load must be above 0 and at most 100, not {load}.")
     cluster, batch = FAMILIES[family](
         Recipe(jobs, nodes, heterogeneity, load, Draws(f"{family} {seed}"))
     )
-    knobs = f"-h{heterogeneity:g}" * (heterogeneity != 1) + f"-l{load:g}" * (load != 1)
+    knobs = f"-h{heterogeneity:g}" * (heterogeneity != 1) + f"-l{load:g}" * (load != usual_load)
     name = f"{family}-{jobs}x{nodes}-{seed}{knobs}"
     return Instance(list(cluster[0].capacity), cluster, batch, name=name)

@@ -8,7 +8,7 @@ from gpubalance.instances.eligibility import find_eligibility
 from gpubalance.instances.generators import mixed
 from gpubalance.instances.generators.cluster import build_cluster
 from gpubalance.instances.generators.recipe import Recipe
-from gpubalance.instances.generators.trimming import slack_before, trim_long_jobs
+from gpubalance.instances.generators.trimming import crowded, slack_before, trim_long_jobs
 from gpubalance.instances.parts import Job, Node
 
 _SIZES = (1,) * 7 + (2, 2, 4)
@@ -22,7 +22,7 @@ def build(recipe: Recipe) -> tuple[list[Node], list[Job]]:
     jobs = [
         replace(mixed.draw_job(recipe, j), nodes=draws.choice(_SIZES)) for j in range(recipe.jobs)
     ]
-    jobs = trim_long_jobs(nodes, _halved_to_fit(nodes, jobs))
+    jobs = trim_long_jobs(nodes, _halved_to_fit(nodes, crowded(recipe, nodes, jobs)))
     return nodes, [
         replace(job, release=int(draws.uniform(0, _ARRIVAL_SPAN * slack)))
         if draws.uniform() < _LATE_JOBS

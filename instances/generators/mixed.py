@@ -2,7 +2,7 @@
 
 from gpubalance.instances.generators.cluster import build_cluster, draw_durations, loaded
 from gpubalance.instances.generators.recipe import Recipe
-from gpubalance.instances.generators.trimming import trim_long_jobs
+from gpubalance.instances.generators.trimming import crowded, trim_long_jobs
 from gpubalance.instances.parts import GPU, Job, Node
 
 RESOURCES = (GPU, "cpu", "memory", "network")
@@ -12,7 +12,8 @@ _HEAVY = {GPU: (3, 4), "cpu": (20, 40), "memory": (110, 250), "network": (18, 36
 
 def build(recipe: Recipe) -> tuple[list[Node], list[Job]]:
     nodes = build_cluster(recipe, RESOURCES)
-    return nodes, trim_long_jobs(nodes, [draw_job(recipe, j) for j in range(recipe.jobs)])
+    jobs = [draw_job(recipe, j) for j in range(recipe.jobs)]
+    return nodes, trim_long_jobs(nodes, crowded(recipe, nodes, jobs))
 
 
 def draw_job(recipe: Recipe, index: int) -> Job:

@@ -3,7 +3,7 @@
 from gpubalance.instances.generators import training
 from gpubalance.instances.generators.cluster import build_cluster, draw_durations, loaded
 from gpubalance.instances.generators.recipe import Recipe
-from gpubalance.instances.generators.trimming import trim_long_jobs
+from gpubalance.instances.generators.trimming import crowded, trim_long_jobs
 from gpubalance.instances.parts import GPU, Job, Node
 
 _FRACTIONAL_JOBS = 0.4
@@ -17,7 +17,7 @@ def build(recipe: Recipe) -> tuple[list[Node], list[Job]]:
         else training.draw_job(recipe, j)
         for j in range(recipe.jobs)
     ]
-    return nodes, trim_long_jobs(nodes, jobs)
+    return nodes, trim_long_jobs(nodes, crowded(recipe, nodes, jobs))
 
 
 def _draw_fractional(recipe: Recipe, index: int) -> Job:

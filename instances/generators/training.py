@@ -2,7 +2,7 @@
 
 from gpubalance.instances.generators.cluster import build_cluster, draw_durations, loaded
 from gpubalance.instances.generators.recipe import Recipe
-from gpubalance.instances.generators.trimming import trim_long_jobs
+from gpubalance.instances.generators.trimming import crowded, trim_long_jobs
 from gpubalance.instances.parts import GPU, Job, Node
 
 RESOURCES = (GPU, "cpu", "memory")
@@ -11,7 +11,8 @@ _GPUS = (1,) * 10 + (2,) * 5 + (4,) * 4 + (8,)
 
 def build(recipe: Recipe) -> tuple[list[Node], list[Job]]:
     nodes = build_cluster(recipe, RESOURCES)
-    return nodes, trim_long_jobs(nodes, [draw_job(recipe, j) for j in range(recipe.jobs)])
+    jobs = [draw_job(recipe, j) for j in range(recipe.jobs)]
+    return nodes, trim_long_jobs(nodes, crowded(recipe, nodes, jobs))
 
 
 def draw_job(recipe: Recipe, index: int) -> Job:

@@ -7,11 +7,26 @@ from dataclasses import replace
 import numpy as np
 
 from gpubalance.instances.eligibility import find_eligibility
-from gpubalance.instances.generators.cluster import MODELS
-from gpubalance.instances.parts import Job, Node
+from gpubalance.instances.generators.cluster import MODELS, loaded
+from gpubalance.instances.generators.recipe import Recipe
+from gpubalance.instances.parts import GPU, Job, Node
 
 _SHARE_OF_BOUND = 0.95
 _ROUNDS = 30
+_LEAST_PRESSURE = 1.6  # total demand over total capacity
+
+
+def crowded(recipe: Recipe, nodes: Sequence[Node], jobs: list[Job]) -> list[Job]:
+    """From 4 jobs a node, a batch that could nearly all run at once gets larger demands beside GPUs."""
+    pressure = {
+        r: math.fsum(job.demand[r] for job in jobs) / sum(node.capacity[r] for node in nodes)
+        for r in nodes[0].capacity
+    }
+    wanted = _LEAST_PRESSURE * min(recipe.load, 1)
+    if len(jobs) < 4 * len(nodes) or max(pressure.values()) >= wanted:
+        return jobs
+    raised = replace(recipe, load=wanted / max(p for r, p in pressure.items() if r != GPU))
+    return [replace(job, demand=loaded(raised, job.demand)) for job in jobs]
 
 
 def trim_long_jobs(nodes: Sequence[Node], jobs: Sequence[Job]) -> list[Job]:

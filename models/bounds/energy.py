@@ -107,7 +107,12 @@ def _tightened(
 
 
 def _most_broken(
-    arrays: Arrays, node_class: int, energy: Energy, moments: np.ndarray, lifted: bool, budget: Budget
+    arrays: Arrays,
+    node_class: int,
+    energy: Energy,
+    moments: np.ndarray,
+    lifted: bool,
+    budget: Budget,
 ) -> list[tuple[Row, np.ndarray]]:
     taken = energy.nodes_taken[:, node_class] / arrays.class_size[node_class]
     time = np.array([taken * _time_after(arrays, node_class, moment) for moment in moments])

@@ -160,7 +160,9 @@ class _Master:
             return False
         # Short calls keep Ctrl-C alive. The solver's clock runs on from call to call.
         while True:
-            self.highs.setOptionValue("time_limit", self.highs.getRunTime() + min(budget.remaining, 1))
+            self.highs.setOptionValue(
+                "time_limit", self.highs.getRunTime() + min(budget.remaining, 1)
+            )
             self.highs.run()
             status = self.highs.getModelStatus()
             if status != highspy.HighsModelStatus.kTimeLimit or budget.spent:

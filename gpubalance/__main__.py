@@ -1,0 +1,3 @@
+from gpubalance.cli.main import main
+
+main()

@@ -1,0 +1,44 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from gpubalance.cli import options
+from gpubalance.cli.output import print_json, require_writable, showing_progress
+
+
+def command(
+    file: Annotated[Path, Argument(metavar="GATE", help="A study with thresholds, as TOML.")],
+    out: Annotated[
+        Path | None, Option(help="A folder for runs.csv and the references found.")
+    ] = None,
+    references: Annotated[
+        Path | None, Option(help="Saved references; by default those it names.")
+    ] = None,
+    update_references: Annotated[
+        bool, Option("--update-references", help="Rewrite that file.")
+    ] = False,
+    junit: Annotated[Path | None, Option(help="Write the verdict as JUnit XML.")] = None,
+    markdown: Annotated[Path | None, Option(help="Write the verdict as Markdown.")] = None,
+    scheduler: options.Scheduler = None,
+    parallel: options.Parallel = None,
+    json: options.Json = False,
+) -> None:
+    """Fail if a method's gaps pass their thresholds."""
+    from gpubalance.reports.gating import gate
+
+    require_writable(junit, markdown)
+    with showing_progress() as progress:
+        verdict = gate(
+            file,
+            out=out,
+            references=references,
+            update_references=update_references,
+            junit=junit,
+            markdown=markdown,
+            scheduler=scheduler,
+            parallel=parallel,
+            progress=progress,
+        )
+    print_json(verdict.to_dict()) if json else print(verdict)
+    raise Exit(0 if verdict else 1)

@@ -1,0 +1,25 @@
+from typing import Annotated
+
+from typer import Argument, Option
+
+from gpubalance.cli import options
+from gpubalance.cli.output import deliver
+from gpubalance.instances.generators import FAMILIES, generate
+
+
+def command(
+    family: Annotated[str, Argument(help=", ".join(FAMILIES))],
+    jobs: Annotated[int, Option(help="How many jobs.")] = 20,
+    nodes: Annotated[int, Option(help="How many nodes.")] = 3,
+    seed: options.Seed = 0,
+    heterogeneity: Annotated[float, Option(help="From 0, where all nodes are equal, to 1.")] = 1,
+    load: Annotated[
+        float | None, Option(help="Scales demands beside GPUs; for tiers, the offered load.")
+    ] = None,
+    out: options.Out = None,
+) -> None:
+    """Draw a seeded instance, to a file or standard output."""
+    deliver(
+        generate(family, jobs=jobs, nodes=nodes, seed=seed, heterogeneity=heterogeneity, load=load),
+        out,
+    )

@@ -1,0 +1,81 @@
+"""The `gpubalance` command: exit 0 for done, 1 for a verdict of no, 2 for bad input, 3 for a bug."""
+
+import sys
+import warnings
+from importlib.metadata import version as installed_version
+from typing import Annotated, NoReturn
+
+import typer
+
+from gpubalance.cli import (
+    bound,
+    check,
+    compare,
+    export,
+    gate,
+    generate,
+    importing,
+    pareto,
+    plot,
+    solve,
+    study,
+    train,
+)
+from gpubalance.evaluation.isolation import MethodError
+from gpubalance.instances.files.errors import InputError
+from gpubalance.schedules.bound import ContradictionError
+from gpubalance.schedules.incumbent import TooLargeError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for module in (
+    compare,
+    solve,
+    bound,
+    check,
+    generate,
+    importing,
+    pareto,
+    export,
+    plot,
+    study,
+    gate,
+    train,
+):
+    app.command(module.__name__.rpartition(".")[2].removesuffix("ing"))(module.command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(installed_version("gpubalance"))
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """How far is a GPU-cluster scheduling heuristic from optimal? With proof."""
+
+
+def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+    try:
+        app(prog_name="gpubalance")
+    except (InputError, TooLargeError) as error:
+        _fail(error, 2)
+    except MethodError as error:
+        _fail(f"the method failed: {error}", 1)
+    except ContradictionError as error:
+        _fail(error, 3)
+
+
+def _fail(message: object, code: int) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(code)

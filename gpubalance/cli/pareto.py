@@ -1,0 +1,30 @@
+from typing import Annotated
+
+from typer import Exit, Option
+
+from gpubalance.cli import options
+from gpubalance.cli.output import print_json, showing_progress
+
+
+def command(
+    instance: options.InstanceFile,
+    method: Annotated[str, Option(help="cpsat or milp.")] = "cpsat",
+    time_limit: options.TimeLimit = 60,
+    seed: options.Seed = 0,
+    workers: options.Workers = None,
+    json: options.Json = False,
+) -> None:
+    """Prove the front of makespan against imbalance."""
+    from gpubalance.evaluation.fronts import pareto
+
+    with showing_progress() as progress:
+        front = pareto(
+            instance,
+            method=method,
+            time_limit=time_limit,
+            seed=seed,
+            workers=workers,
+            progress=progress,
+        )
+    print_json(front.to_dict()) if json else print(front)
+    raise Exit(0 if front.results or front.unproven else 1)

@@ -1,0 +1,18 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from gpubalance.cli import options
+
+
+def command(
+    instance: options.InstanceFile,
+    result: Annotated[Path, Argument(help="A result, or a CSV file of job, node, start.")],
+    out: Annotated[Path, Option(help="The picture to write: .png, .pdf or .svg.")],
+) -> None:
+    """Draw the Gantt chart and the load by node and resource."""
+    from gpubalance.reports.plots.schedules import plot
+    from gpubalance.reports.plots.style import save_figure
+
+    save_figure(plot(instance, result), out)

@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from gpubalance.cli import options
+from gpubalance.cli.output import print_json, showing_progress
+
+
+def command(
+    out: Annotated[Path, Option(help="The folder to write to. Run again to resume.")],
+    variant: Annotated[str, Option(help="gnn-ddqn, mlp-ddqn, gnn-dqn or gnn-plain.")] = "gnn-ddqn",
+    updates: Annotated[int, Option(help="Gradient steps.")] = 32_000,
+    seed: options.Seed = 0,
+    kl_threshold: Annotated[
+        float | None, Option(help="Refresh the target network when the loads diverge by this.")
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Train the learned scheduler."""
+    from gpubalance.reports.training import train
+
+    with showing_progress() as progress:
+        curve = train(
+            out,
+            variant=variant,
+            updates=updates,
+            seed=seed,
+            kl_threshold=kl_threshold,
+            progress=progress,
+        )
+    weights = out / "weights.npz"
+    if json:
+        print_json(
+            {"weights": str(weights), "curve": curve[["updates", "sdolb"]].to_dict("records")}
+        )
+    else:
+        print(
+            curve.to_string(index=False),
+            f"\nUse it as --method gnn-ddqn+weights={weights}",
+            sep="\n",
+        )

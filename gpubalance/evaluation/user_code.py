@@ -1,0 +1,165 @@
+"""A user's function as a method: find it, call it with what it declares, and read its answer."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from gpubalance.evaluation.isolation import Child, MethodError, Send, describe
+from gpubalance.evaluation.methods import UsersOwn
+from gpubalance.instances.files.errors import InputError, unknown
+from gpubalance.instances.instance import Instance
+from gpubalance.schedules.budget import Budget
+from gpubalance.schedules.result_format import as_schedule, name_of
+from gpubalance.schedules.schedule import Schedule
+
+_USUAL_LIMITS = {"time_limit": 10.0, "iterations": 1000}  # for a function that insists on one
+
+
+class Answer(NamedTuple):
+    content: Schedule | dict[str, list[str]]  # a schedule, or only the nodes of each job
+    seconds: float
+    online: bool
+
+
+def ask(
+    method: UsersOwn,
+    instance: Instance,
+    offered: Mapping[str, Any],
+    patience: float,
+    budget: Budget,
+) -> Answer:
+    """Call the function in its own process, which is killed `patience` seconds after the call."""
+    with Child(partial(_answer, method, instance, offered)) as child:
+        try:
+            # Its clock starts once its imports are done, which get a minute of their own.
+            next(child.messages(time.monotonic() + patience + 60, budget.stop))
+            return next(child.messages(time.monotonic() + patience, budget.stop))
+        except TimeoutError:
+            raise MethodError(f"it did not finish within {patience:.3g} s.") from None
+
+
+def ask_here(method: UsersOwn, instance: Instance, offered: Mapping[str, Any]) -> Answer:
+    """Call the function in this process, where a debugger can follow it."""
+    answers: list[Answer] = []
+    _answer(method, instance, offered, answers.append)
+    return answers[-1]
+
+
+def source_file(method: UsersOwn) -> Path | None:
+    """The file that an address names, found without running it. Raises if there is none."""
+    if not isinstance(method.source, str):
+        return None
+    module = method.source.rpartition(":")[0]
+    if module.endswith(".py"):
+        if not Path(module).is_file():
+            raise InputError(f"{module}: there is no such file.")
+        return Path(module)
+    _look_in(Path.cwd())
+    with suppress(ImportError, ValueError):
+        if (spec := importlib.util.find_spec(module)) and spec.origin:
+            return Path(spec.origin)
+    raise InputError(
+        f'{method.source}: there is no module "{module}". For a file, write {module}.py.'
+    )
+
+
+def _answer(method: UsersOwn, instance: Instance, offered: Mapping[str, Any], send: Send) -> None:
+    function = _load(method)
+    declared = inspect.signature(function).parameters
+    arguments = _arguments(method, function, declared, offered)
+    if online := next(iter(declared), None) == "job":
+        from gpubalance.evaluation.policies import prepare_policy
+
+        call = prepare_policy(function, declared, arguments, method.parameters)
+    else:
+        call = partial(function, **arguments)
+    send(None)
+    began = time.monotonic()
+    try:
+        content = call(instance)
+        seconds = time.monotonic() - began
+        send(Answer(_read(content), seconds, online or getattr(function, "online", False) is True))
+    except MethodError:
+        raise
+    except Exception as error:
+        raise MethodError(describe(error)) from error
+
+
+def _read(content: Any) -> Schedule | dict[str, list[str]]:
+    try:
+        if not isinstance(content, Mapping):
+            return as_schedule(content)
+        return {
+            name_of(job): [
+                *map(name_of, nodes if isinstance(nodes, list | tuple | set) else [nodes])
+            ]
+            for job, nodes in content.items()
+        }
+    except InputError as error:
+        raise MethodError(
+            f"its answer is not a schedule or a map of job to node: {error}"
+        ) from None
+
+
+def _arguments(
+    method: UsersOwn,
+    function: Callable[..., Any],
+    declared: Mapping[str, inspect.Parameter],
+    offered: Mapping[str, Any],
+) -> dict[str, Any]:
+    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in declared.values())
+    is_policy = next(iter(declared), None) == "job"
+    own = {k: v for k, v in method.parameters.items() if not (is_policy and k == "queue")}
+    for name in own:
+        if name not in declared and not takes_any:
+            raise unknown(f"parameter of {method.name}:", name, declared)
+    arguments = {}
+    for name, value in offered.items():
+        if name in getattr(function, "keywords", ()):  # a `partial` has already fixed it
+            continue
+        if value is not None and (name in declared or takes_any):
+            arguments[name] = value
+        elif name in declared and declared[name].default is inspect.Parameter.empty:
+            arguments[name] = _USUAL_LIMITS[name]
+    return arguments | own
+
+
+def _load(method: UsersOwn) -> Callable[..., Any]:
+    if not isinstance(method.source, str):
+        return method.source
+    path, (module, _, name) = source_file(method), method.source.rpartition(":")
+    assert path
+    try:
+        contents = (
+            _run_file(path) if module.endswith(".py") else vars(importlib.import_module(module))
+        )
+    except Exception as error:
+        raise MethodError(describe(error)) from error
+    if not callable(contents.get(name)):
+        functions = [key for key, value in contents.items() if inspect.isfunction(value)]
+        raise InputError(f"{path}: {unknown('function', name, functions or ['(it has none)'])}")
+    return contents[name]
+
+
+def _run_file(path: Path) -> dict[str, Any]:
+    """From source: cached bytecode misses an edit made within the same second."""
+    _look_in(path.resolve().parent)
+    module = sys.modules[f"_gpubalance_user_{path.stem}"] = ModuleType(
+        f"_gpubalance_user_{path.stem}"
+    )
+    module.__file__ = str(path)
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    return vars(module)
+
+
+def _look_in(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))

@@ -1,0 +1,108 @@
+"""The job–node graph that the `graph` method works on."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from gpubalance.heuristics.graph.edges import affinity, price_edges
+from gpubalance.instances.arrays import Arrays, arrays_of
+from gpubalance.instances.files.text import PathLike
+from gpubalance.instances.format import as_instance
+from gpubalance.instances.instance import Instance
+from gpubalance.models.bounds.energy import solve_energy
+from gpubalance.reports.plots.schedules import checked
+from gpubalance.reports.plots.style import label_rows, new_figure, plain
+from gpubalance.schedules.budget import Budget
+from gpubalance.schedules.plan import to_plan
+
+_MOST_JOBS = 80
+# The least affinity of a kind of edge, its colour, width and dashes, and its name.
+_EDGES = (
+    (0.9, "#0072B2", 1.5, "-", "cheap: within 11% of its best"),
+    (0.6, "#E69F00", 1.0, "--", "dearer"),
+    (0.0, "#BBBBBB", 0.7, ":", "over 67% dearer"),
+)
+
+
+def plot_graph(instance: Instance | PathLike, schedule: Any = None) -> Figure:
+    """Jobs against classes of equal nodes, with edges by their cost at the energy LP's prices.
+
+    A `schedule` marks the edges that it uses. Past 80 jobs, an even sample of them is drawn.
+    """
+    instance = as_instance(instance)
+    arrays = arrays_of(instance)
+    closeness = affinity(price_edges(arrays, solve_energy(arrays, Budget.starting_now(10))).cost)
+    jobs = np.unique(np.linspace(0, arrays.jobs - 1, min(arrays.jobs, _MOST_JOBS)).astype(int))
+    jobs = jobs[
+        np.argsort(
+            (closeness[jobs] ** 8 * np.arange(arrays.classes)).sum(axis=1)
+            / (closeness[jobs] ** 8).sum(axis=1)
+        )
+    ]
+    job_y, class_y = (
+        (np.arange(len(jobs)) + 0.5) / len(jobs),
+        (np.arange(arrays.classes) + 0.5) / arrays.classes,
+    )
+    height = float(np.clip(1.5 + 0.2 * len(jobs), 3.4, 7))
+    figure, (axes,) = new_figure(8.5, height)
+
+    row, column = np.nonzero(arrays.eligible[jobs])
+    segments = np.stack([np.c_[0 * row, job_y[row]], np.c_[0 * row + 1, class_y[column]]], axis=1)
+    kind = (closeness[jobs[row], column, None] < [edge[0] for edge in _EDGES]).sum(axis=1)
+    thin = min(1, (20 / len(jobs)) ** 0.5)
+    for index, (_, colour, width, dashes, _) in reversed(list(enumerate(_EDGES))):
+        axes.add_collection(
+            LineCollection(
+                list(segments[kind == index]),
+                colors=colour,
+                linewidths=width * thin,
+                linestyles=dashes,
+            )
+        )
+    keys = [
+        Line2D([], [], color=colour, linewidth=width, linestyle=dashes)
+        for _, colour, width, dashes, _ in _EDGES
+    ]
+    labels = [edge[4] for edge in _EDGES]
+    if schedule is not None:
+        plan, used = (
+            to_plan(instance, checked(instance, schedule)[1]),
+            np.zeros(arrays.eligible.shape, bool),
+        )
+        used[arrays.slot_job, arrays.node_class[plan.node]] = True
+        taken = segments[used[jobs[row], column]]
+        keys += axes.plot(
+            *(0.85 * taken[:, 0] + 0.15 * taken[:, 1]).T, "D", color="black", markersize=4 * thin
+        )
+        labels.append("used by the schedule")
+
+    axes.plot(0 * job_y, job_y, "o", color="black", markersize=5 * thin, clip_on=False)
+    axes.plot(0 * class_y + 1, class_y, "s", color="black", markersize=8, clip_on=False)
+    sampled = f" ({len(jobs)} of {arrays.jobs:,})" * (len(jobs) < arrays.jobs)
+    axes.set(xlim=(-0.015, 1.02), ylim=(1, 0), xticks=[], ylabel=f"jobs{sampled}")
+    label_rows(
+        axes, list(job_y), [plain(instance.jobs[j].name, 18) for j in jobs], 0.14 / (height - 0.8)
+    )
+    right = axes.twinx()
+    right.set(ylim=(1, 0), ylabel="classes of equal nodes")
+    label_rows(right, list(class_y), _class_names(instance, arrays), 0.14 / (height - 0.8))
+    for side in (axes, right):
+        side.spines[:].set_visible(False)
+        side.tick_params(length=0)
+    figure.legend(keys, labels, loc="outside upper center", ncols=4, frameon=False, fontsize=8)
+    return figure
+
+
+def _class_names(instance: Instance, arrays: Arrays) -> list[str]:
+    first = np.unique(arrays.node_class, return_index=True)[1]
+    nodes = [instance.nodes[n] for n in arrays.node_index[first]]
+    main = (*arrays.resource_names, *instance.resources)[0]
+    return [
+        plain(
+            f"{size} × {node.gpu_type if node.gpu_type != 'none' else 'node'}, {node.capacity.get(main, 0)} {main}"
+        )
+        for size, node in zip(arrays.class_size, nodes, strict=True)
+    ]

@@ -1,0 +1,148 @@
+"""Pictures of one schedule."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gpubalance.evaluation.checking import check
+from gpubalance.instances.files.errors import InputError, unknown
+from gpubalance.instances.files.text import PathLike
+from gpubalance.instances.format import as_instance
+from gpubalance.instances.instance import Instance
+from gpubalance.instances.parts import GPU
+from gpubalance.instances.units import TIME_SCALE
+from gpubalance.reports.plots.gantt import draw_gantt
+from gpubalance.reports.plots.style import (
+    SERIES,
+    TIME,
+    Picture,
+    label_rows,
+    legend_beside,
+    new_figure,
+    plain,
+)
+from gpubalance.schedules.metrics import counted_capacity, node_work, runs_of
+from gpubalance.schedules.result import number
+from gpubalance.schedules.schedule import Schedule
+
+_LABELLED_CELLS = 130
+_MOST_STEPS = 250
+
+
+def plot(instance: Instance | PathLike, schedule: Any) -> Figure:
+    """The Gantt chart beside the load by node and resource. `schedule` is as `check` takes it."""
+    instance, schedule, metrics = checked(instance, schedule)
+    height = _height(instance)
+    figure = Picture(figsize=(11, height + 0.3), layout="constrained")
+    left, right = figure.subplots(1, 2, width_ratios=(3, 1))
+    draw_gantt(left, instance, schedule, _main_resource(instance), (6.3, height - 0.9))
+    _draw_load(right, instance, schedule, height)
+    figure.suptitle(
+        f"{plain(instance.name)}: makespan {number(metrics['makespan'])}, imbalance {metrics['imbalance']:.3f}"
+    )
+    return figure
+
+
+def plot_gantt(instance: Instance | PathLike, schedule: Any, resource: str | None = None) -> Figure:
+    """Jobs over time, by node and GPU, or stacked in another `resource`."""
+    instance, schedule, _ = checked(instance, schedule)
+    if resource is not None and resource not in instance.resources:
+        raise unknown("resource", resource, instance.resources)
+    figure, (axes,) = new_figure(8, _height(instance))
+    draw_gantt(
+        axes,
+        instance,
+        schedule,
+        resource or _main_resource(instance),
+        (6.6, _height(instance) - 0.9),
+    )
+    return figure
+
+
+def plot_load(instance: Instance | PathLike, schedule: Any) -> Figure:
+    """Each node's load in each resource, as a share of the makespan."""
+    instance, schedule, _ = checked(instance, schedule)
+    figure, (axes,) = new_figure(2.6 + 0.6 * min(len(instance.resources), 12), _height(instance))
+    _draw_load(axes, instance, schedule, _height(instance))
+    return figure
+
+
+def plot_utilisation(instance: Instance | PathLike, schedule: Any) -> Figure:
+    """The share of the cluster in use over time, by resource. Long schedules show short means."""
+    instance, schedule, metrics = checked(instance, schedule)
+    runs, supply = runs_of(instance, schedule), counted_capacity(instance).sum(axis=0)
+    times, position = np.unique(np.concatenate([[0], runs.start, runs.end]), return_inverse=True)
+    edges = times if len(times) <= _MOST_STEPS else np.linspace(0, times[-1], _MOST_STEPS // 2)
+    figure, (axes,) = new_figure()
+    lines, present = [], np.flatnonzero(supply)
+    for index, r in enumerate(present):
+        share = instance._eligibility.demand[runs.job, r] / supply[r]
+        level = np.cumsum(np.bincount(position[1:], np.concatenate([share, -share]), len(times)))
+        area = np.interp(
+            edges, times, np.concatenate([[0], np.cumsum(level[:-1] * np.diff(times))])
+        )
+        colour, dashes = SERIES[index % len(SERIES)]
+        values = 100 * np.diff(area) / np.diff(edges)
+        lines.append(
+            axes.stairs(values, edges / TIME_SCALE, color=colour, linestyle=dashes, linewidth=1.4)
+        )
+    axes.set(
+        xlim=(0, metrics["makespan"] * 1.01),
+        ylim=(0, 102),
+        xlabel=TIME,
+        ylabel="cluster utilisation (%)",
+    )
+    legend_beside(axes, lines, [instance.resources[r] for r in present])
+    return figure
+
+
+def checked(instance: Instance | PathLike, schedule: Any) -> tuple[Instance, Schedule, Any]:
+    instance = as_instance(instance)
+    if not (verdict := check(instance, schedule)):
+        raise InputError(
+            f"only a valid schedule of {instance.name} can be drawn: {verdict.summary()}"
+        )
+    return instance, verdict.schedule, verdict.metrics
+
+
+def _main_resource(instance: Instance) -> str:
+    used = [
+        r
+        for r, amounts in zip(instance.resources, instance._eligibility.demand.T, strict=True)
+        if amounts.any()
+    ]
+    return GPU if GPU in used else (*used, *instance.resources)[0]
+
+
+def _height(instance: Instance) -> float:
+    return float(np.clip(2.6 + 0.3 * len(instance.nodes), 3.6, 8.5))
+
+
+def _draw_load(axes: Axes, instance: Instance, schedule: Schedule, height: float) -> None:
+    runs, capacity = runs_of(instance, schedule), counted_capacity(instance)
+    load = node_work(instance, runs) / np.where(capacity > 0, capacity, np.nan)
+    percent = 100 * load * TIME_SCALE / runs.end.max()
+    image = axes.imshow(
+        percent, cmap="Blues", vmin=0, vmax=100, aspect="auto", interpolation="nearest"
+    )
+    axes.figure.colorbar(image, ax=axes, label="load (% of the makespan)", aspect=30)
+    names = [plain(resource, 14) for resource in instance.resources]
+    axes.set_xticks(
+        range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", fontsize=8
+    )
+    nodes = [plain(node.name, 18) for node in instance.nodes]
+    label_rows(axes, range(len(nodes)), nodes, room=0.15 * len(nodes) / (height - 1))
+    if percent.size <= _LABELLED_CELLS and len(nodes) <= 36:
+        for (row, column), value in np.ndenumerate(percent):
+            text = "" if np.isnan(value) else f"{value:.0f}"
+            axes.text(
+                column,
+                row,
+                text,
+                ha="center",
+                va="center",
+                fontsize=8,
+                color="white" if value > 60 else "black",
+            )

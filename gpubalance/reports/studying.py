@@ -1,0 +1,45 @@
+"""`study`: run a study, and write its table and report."""
+
+from collections.abc import Sequence
+
+from gpubalance.evaluation.methods import MethodLike
+from gpubalance.instances.files.table import write_frame
+from gpubalance.instances.files.text import PathLike, write_text
+from gpubalance.reports.study_report import render_report
+from gpubalance.schedules.budget import Progress, silent
+from gpubalance.studies.runner import Runner
+from gpubalance.studies.store import Store
+from gpubalance.studies.study import Study
+from gpubalance.studies.study_file import read_study
+
+
+def study(
+    file: PathLike,
+    out: PathLike,
+    *,
+    methods: Sequence[MethodLike] = (),
+    scheduler: str | None = None,
+    parallel: int | None = None,
+    progress: Progress | None = None,
+) -> Study:
+    """Run every method and seed on every instance, and write runs.csv and report.html.
+
+    Each run is stored as it ends, so that calling this again does only what is missing or changed.
+
+    Args:
+        file: The study, as TOML.
+        out: The folder that keeps it.
+        methods: More methods beside the file's, such as a notebook's functions.
+        scheduler: The address of a Dask scheduler. By default runs are local processes.
+        parallel: How many local runs at once; by default the cores over each run's workers.
+        progress: Called with a short message as each run ends.
+
+    Raises:
+        InputError: For a bad study file. A failed run is a row with its reason, not an error.
+    """
+    design = read_study(file, methods)
+    runner = Runner(design, Store(out), scheduler, parallel, progress or silent)
+    done = Study(runner.runs(runner.references()), runner.performed)
+    write_frame(runner.store.folder / "runs.csv", done.runs)
+    write_text(runner.store.folder / "report.html", render_report(design, done))
+    return done

@@ -1,0 +1,1 @@
+"""Studies and the gate: many runs, stored as they end, with statistics."""

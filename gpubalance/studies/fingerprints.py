@@ -1,0 +1,99 @@
+"""Hashes of content, by which a stored run is known to be still the right one."""
+
+import ast
+import hashlib
+import inspect
+from contextlib import suppress
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from gpubalance.evaluation import solving
+from gpubalance.evaluation.methods import BuiltIn, Method
+from gpubalance.evaluation.user_code import source_file
+from gpubalance.heuristics import lpt
+from gpubalance.instances import instance
+from gpubalance.models import stages
+from gpubalance.schedules import goal
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+@cache
+def package_fingerprint() -> str:
+    """The version and the code that decides results, since a checkout changes between versions."""
+    folders = [
+        Path(str(module.__file__)).parent for module in (solving, lpt, instance, stages, goal)
+    ]
+    files = [
+        path
+        for folder in folders
+        for path in sorted(folder.rglob("*"))
+        if path.suffix in (".py", ".npz")
+    ]
+    return digest(version("gpubalance"), [path.read_bytes() for path in files])
+
+
+def method_fingerprint(method: Method) -> str:
+    # A parameter may name a file, such as weights, whose content matters.
+    parameters = sorted(
+        (key, repr(value), Path(value).read_bytes() if _is_file(value) else None)
+        for key, value in method.parameters.items()
+    )
+    if isinstance(method, BuiltIn):
+        return digest(method.target, parameters)
+    if isinstance(method.source, str):
+        return digest(method.source.rpartition(":")[2], _code(source_file(method)), parameters)
+    return digest(
+        cloudpickle.dumps(method.source), _code(_defining_file(method.source)), parameters
+    )
+
+
+def _is_file(value: Any) -> bool:
+    with suppress(OSError, ValueError):
+        return isinstance(value, str) and Path(value).is_file()
+    return False
+
+
+def _defining_file(function: Any) -> Path | None:
+    while isinstance(function, partial):
+        function = function.func
+    with suppress(TypeError):
+        name = inspect.getsourcefile(function if inspect.isroutine(function) else type(function))
+        return Path(name) if name and Path(name).is_file() else None
+    return None
+
+
+def _code(path: Path | None) -> list[bytes]:
+    """The file, and the user's own modules that it imports, directly or not."""
+    if path is None:
+        return []
+    root = path.parent
+    while (root / "__init__.py").exists() and root != root.parent:
+        root = root.parent
+    found, queue = {path: path.read_bytes()}, [path]
+    while queue:
+        file = queue.pop()
+        for name in _imported_names(found[file]):
+            for folder in (root, path.parent, file.parent, file.parent.parent):
+                stem = folder.joinpath(*name.split("."))
+                for other in (stem.with_name(f"{stem.name}.py"), stem / "__init__.py"):
+                    if other not in found and other.is_file():
+                        found[other] = other.read_bytes()
+                        queue.append(other)
+    return list(found.values())
+
+
+def _imported_names(source: bytes) -> list[str]:
+    names = []
+    with suppress(SyntaxError, ValueError):  # the run reports it
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                parent = getattr(node, "module", None) or ""
+                names += [parent, *(f"{parent}.{alias.name}".lstrip(".") for alias in node.names)]
+    return [name for name in names if name and not name.startswith("gpubalance")]

@@ -1,0 +1,221 @@
+"""The study file: TOML, version 1. The gate reads the same file."""
+
+import glob
+import itertools
+import math
+import tomllib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from shlex import quote
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
+
+from gpubalance.evaluation.methods import BuiltIn, Method, MethodLike, UsersOwn, find_method
+from gpubalance.evaluation.solving import Settings
+from gpubalance.evaluation.user_code import source_file
+from gpubalance.instances.files.documents import STRICT, validate
+from gpubalance.instances.files.errors import InputError, located
+from gpubalance.instances.files.text import PathLike, read_text
+from gpubalance.instances.format import load_instance
+from gpubalance.instances.generators import generate
+from gpubalance.instances.instance import Instance, check_count
+from gpubalance.schedules.goal import DEFAULT_OBJECTIVE, IMBALANCE, MAKESPAN, Goal
+
+MAX_RUNS = 1_000_000
+_listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+Integers = Annotated[list[int], _listed, Field(min_length=1)]
+Numbers = Annotated[list[float], _listed, Field(min_length=1)]
+Names = Annotated[list[str], _listed, Field(min_length=1)]
+Limit = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Threshold(BaseModel):
+    model_config = STRICT
+    method: str
+    metric: Literal["makespan", "imbalance", "flow"] = "makespan"
+    mean_gap: Limit | None = None
+    max_gap: Limit | None = None
+    mean_excess: Limit | None = None
+    max_excess: Limit | None = None
+    instances: Names | None = None  # patterns for their names
+    family: Names | None = None
+    jobs: Integers | None = None
+    nodes: Integers | None = None
+
+    @property
+    def limits(self) -> dict[str, float]:
+        names = ("mean_gap", "max_gap", "mean_excess", "max_excess")
+        return {name: limit for name in names if (limit := getattr(self, name)) is not None}
+
+    @model_validator(mode="after")
+    def _has_the_right_limits(self) -> Self:
+        kind, why = ("excess", "absolute") if self.metric == IMBALANCE else ("gap", "relative")
+        if not self.limits or not all(name.endswith(kind) for name in self.limits):
+            raise ValueError(f"{self.metric} thresholds are {why}: give mean_{kind} or max_{kind}")
+        return self
+
+
+class _Instances(BaseModel):
+    model_config = STRICT
+    family: Names | None = None
+    jobs: Integers = [20]
+    nodes: Integers = [3]
+    seeds: Integers = [0]
+    heterogeneity: Numbers = [1.0]
+    load: Numbers | None = None
+    files: Names | None = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if not (self.model_fields_set == {"files"} or (self.family and not self.files)):
+            raise ValueError("give either files alone, or a family with its sizes and seeds")
+        return self
+
+
+class _StudyFile(BaseModel):
+    model_config = STRICT
+    version: Literal[1] = 1
+    methods: list[str] = []
+    objective: Names = [DEFAULT_OBJECTIVE]
+    max_makespan: float | None = None
+    iterations: int | None = None
+    time_limit: float | None = None
+    timeout: Seconds | None = None
+    reference_time_limit: Seconds = 30
+    references: str | None = None
+    seeds: Integers = [0]
+    workers: int = 1
+    instances: Annotated[list[_Instances], Field(min_length=1)]
+    thresholds: list[Threshold] = []
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    family: str  # for a file, its pattern
+    instance: Instance
+    file: str  # for commands that repeat a run
+    knobs: Mapping[str, float] = field(default_factory=dict)
+    made_by: str | None = None  # the command that writes that file
+
+
+@dataclass(frozen=True)
+class Design:
+    """What a study file asks for."""
+
+    path: Path
+    methods: Sequence[Method]
+    goal: Goal
+    settings: Sequence[Settings]  # one for each seed
+    timeout: float | None
+    reference_time_limit: float
+    references: Path | None
+    cases: Sequence[Case]
+    thresholds: Sequence[Threshold]
+
+    @property
+    def metrics(self) -> list[str]:
+        """Those that get references and gaps."""
+        named = (*self.goal.objectives, *(threshold.metric for threshold in self.thresholds))
+        return list(dict.fromkeys([MAKESPAN, *named]))
+
+
+def read_study(
+    path: PathLike, more_methods: Sequence[MethodLike] = (), references: PathLike | None = None
+) -> Design:
+    text, folder = read_text(path), Path(path).parent
+    with located(path):
+        try:
+            file = validate(_StudyFile, tomllib.loads(text))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"not valid TOML: {error}.") from None
+        methods = [_method(name, folder) for name in file.methods]
+        methods += [_method(method, Path()) for method in more_methods]
+        if not methods:
+            raise InputError("there are no methods.")
+        _require_distinct("method", [method.name for method in methods])
+        _require_distinct("seed", file.seeds)
+        planned = sum(len(_grid(group)) for group in file.instances)
+        check_count("runs", planned * len(methods) * len(file.seeds), MAX_RUNS)
+        return Design(
+            Path(path),
+            methods,
+            Goal.parse(",".join(file.objective), file.max_makespan),
+            [Settings(file.time_limit, file.iterations, seed, file.workers) for seed in file.seeds],
+            file.timeout,
+            file.reference_time_limit,
+            Path(references)
+            if references
+            else folder / file.references
+            if file.references
+            else None,
+            _named_apart([case for group in file.instances for case in _cases(group, folder)]),
+            file.thresholds,
+        )
+
+
+def _method(given: MethodLike, folder: Path) -> Method:
+    method = find_method(given)
+    if isinstance(method, BuiltIn):
+        method.load()
+    elif isinstance(method.source, str):
+        module, _, function = method.source.rpartition(":")
+        beside = folder / (module if module.endswith(".py") else f"{module}.py")
+        if module.endswith(".py") or beside.is_file():
+            method = UsersOwn(method.name, f"{beside.resolve()}:{function}", method.parameters)
+        source_file(method)
+    return method
+
+
+def _grid(group: _Instances) -> list[tuple[Any, ...]]:
+    axes = (
+        group.family or [],
+        group.jobs,
+        group.nodes,
+        group.heterogeneity,
+        group.load or [None],
+        group.seeds,
+    )
+    check_count("instances", math.prod(map(len, axes)), MAX_RUNS)
+    return list(itertools.product(*axes))
+
+
+def _cases(group: _Instances, folder: Path) -> Iterator[Case]:
+    for pattern in group.files or ():
+        paths = sorted(glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
+        if not paths:
+            raise InputError(f'no file matches "{pattern}" in {folder.resolve()}.')
+        for path in paths:
+            instance = load_instance(folder / path)
+            yield Case(instance.name, pattern, instance, str(folder / path))
+    for family, jobs, nodes, heterogeneity, load, seed in _grid(group):
+        options = {"jobs": jobs, "nodes": nodes, "seed": seed}
+        options |= {"heterogeneity": heterogeneity} if heterogeneity != 1 else {}
+        options |= {} if load is None else {"load": load}
+        instance = generate(family, **options)
+        flags, file = " ".join(f"--{k} {v}" for k, v in options.items()), f"{instance.name}.json"
+        yield Case(
+            instance.name,
+            family,
+            instance,
+            file,
+            {"heterogeneity": heterogeneity, "load": load or math.nan},
+            f"gpubalance generate {family} {flags} --out {quote(file)}",
+        )
+
+
+def _named_apart(cases: list[Case]) -> list[Case]:
+    """The same instance twice would count as two samples."""
+    _require_distinct("instance", [case.file for case in cases])
+    uses = Counter(case.name for case in cases)
+    return [replace(case, name=case.file) if uses[case.name] > 1 else case for case in cases]
+
+
+def _require_distinct(kind: str, names: Sequence[object]) -> None:
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise InputError(f'the {kind} "{name}" is listed {count} times.')

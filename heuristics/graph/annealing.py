@@ -1,0 +1,144 @@
+"""Simulated annealing over exchanges, on one shard of the nodes."""
+
+import math
+
+import numpy as np
+
+from gpubalance.heuristics.graph.costs import Costs, add_run, band_cost, least_cost
+from gpubalance.heuristics.graph.moves import propose, uniform
+from gpubalance.heuristics.graph.resequencing import (
+    commit,
+    forget,
+    resequence,
+    touch_nodes,
+    unpin_gangs,
+)
+from gpubalance.heuristics.graph.state import Layout, Trial
+from gpubalance.heuristics.placement.compiling import inlined, kernel
+from gpubalance.heuristics.placement.packing import Packed
+from gpubalance.schedules.plan import Plan
+
+_UNPIN = 0.5  # the chance that a move lets the gangs after it shift
+_UNPINNED_NODES = 8
+_STEPS_PER_MOVE = 2
+Score = tuple[float, float, float, float]
+
+
+@kernel
+def anneal(
+    packed: Packed,
+    costs: Costs,
+    layout: Layout,
+    trial: Trial,
+    shard: np.ndarray,
+    best: Plan,
+    steps: int,
+    seed: int,
+) -> None:
+    """Try moves for some steps. `best` holds the plan at first, and then the shard's best state."""
+    weights, tally = costs.weights[0], trial.tally[0]
+    tally.steps, tally.random = 0, seed
+    _price_nodes(packed, costs, layout, shard)
+    imbalance = _imbalance(packed, costs, layout, trial, shard)
+    best_score = _score(packed, costs, layout, shard, imbalance)
+    while tally.steps < steps:
+        tally.steps += _STEPS_PER_MOVE
+        if propose(packed, costs, layout, trial, shard):
+            touch_nodes(packed, costs, layout, trial)
+            new_imbalance = _imbalance(packed, costs, layout, trial, shard)
+            allowance = -weights.temperature * math.log(1 - uniform(trial))
+            allowance -= weights.imbalance * (new_imbalance - imbalance)
+            if _is_accepted(packed, costs, layout, trial, allowance):
+                commit(packed, costs, layout, trial)
+                imbalance = new_imbalance
+                score = _score(packed, costs, layout, shard, imbalance)
+                if _is_lower(score, best_score):
+                    best_score = score
+                    _copy_shard(packed, costs, layout, shard, best)
+        forget(trial)
+
+
+@inlined
+def _is_accepted(
+    packed: Packed, costs: Costs, layout: Layout, trial: Trial, allowance: float
+) -> bool:
+    """Whether the move raises the cost by at most `allowance`. Loads rule most moves out."""
+    weights, least = costs.weights[0], 0.0
+    for index in range(trial.tally[0].touched):
+        new = trial.touched[index]
+        old, node_class = layout.nodes[new.node], packed.node_class[new.node]
+        allowance += old.cost - weights.work * (new.work - old.work)
+        least += least_cost(costs, new, node_class, trial.load[index])
+        if weights.band:
+            rise = band_cost(costs, node_class, trial.load[index])
+            allowance -= weights.band * (rise - band_cost(costs, node_class, layout.load[new.node]))
+    if least > allowance:
+        return False
+    if len(costs.slot_job) > len(packed.jobs) and uniform(trial) < _UNPIN:
+        touched = trial.tally[0].touched
+        unpin_gangs(packed, costs, layout, trial, _UNPINNED_NODES)
+        for index in range(touched, trial.tally[0].touched):
+            allowance += layout.nodes[trial.touched[index].node].cost
+    return resequence(packed, costs, layout, trial, allowance + 1e-9)
+
+
+@kernel
+def _price_nodes(packed: Packed, costs: Costs, layout: Layout, shard: np.ndarray) -> None:
+    for index in shard:
+        node, node_class = layout.nodes[index], packed.node_class[index]
+        node.end, node.cost, node.flow, node.work = 0, 0.0, 0.0, 0.0
+        for slot in layout.sequence[node.first : node.first + node.count]:
+            job = costs.slot_job[slot]
+            add_run(packed, costs, node, node_class, job, layout.plan.start[job])
+            node.work += costs.rate[job, node_class] * packed.duration[job, node_class]
+
+
+@inlined
+def _imbalance(
+    packed: Packed, costs: Costs, layout: Layout, trial: Trial, shard: np.ndarray
+) -> float:
+    """The shard's exact imbalance after the move being tried, where it is weighed."""
+    total = 0.0
+    for r in range(len(costs.bands) if costs.weights[0].imbalance else 0):
+        low, high = np.inf, 0.0
+        for node in shard:
+            if costs.per_capacity[packed.node_class[node], r]:
+                index = trial.position[node]
+                load = layout.load[node, r] if index < 0 else trial.load[index, r]
+                low, high = min(low, load), max(high, load)
+        total += costs.bands[r].scale * (high - low)
+    return total
+
+
+@kernel
+def _score(
+    packed: Packed, costs: Costs, layout: Layout, shard: np.ndarray, imbalance: float
+) -> Score:
+    """The time past the cap, and then the objectives in the goal's order."""
+    weights, end, flow = costs.weights[0], 0, 0.0
+    for node in shard:
+        end, flow = max(end, layout.nodes[node].end), flow + layout.nodes[node].flow
+        if weights.band and not weights.imbalance:
+            imbalance += band_cost(costs, packed.node_class[node], layout.load[node])
+    values = (float(end), imbalance, flow, 0.0)
+    excess = float(max(0, end - weights.cap))
+    return excess, values[weights.first], values[weights.second], values[weights.third]
+
+
+@inlined
+def _is_lower(new: Score, old: Score) -> bool:
+    for index in range(4):
+        if abs(new[index] - old[index]) > 1e-13 * old[index] + 1e-10:
+            return new[index] < old[index]
+    return False
+
+
+@kernel
+def _copy_shard(
+    packed: Packed, costs: Costs, layout: Layout, shard: np.ndarray, best: Plan
+) -> None:
+    for node in shard:
+        first = layout.nodes[node].first
+        for slot in layout.sequence[first : first + layout.nodes[node].count]:
+            best.start[costs.slot_job[slot]] = layout.plan.start[costs.slot_job[slot]]
+            best.node[slot], best.devices[slot] = node, layout.plan.devices[slot]

@@ -1,0 +1,78 @@
+"""The cost that the exchange search lowers: a smooth stand-in for the objectives."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubalance.heuristics.placement.compiling import inlined
+from gpubalance.heuristics.placement.packing import Packed
+
+
+class Costs(NamedTuple):
+    rate: np.ndarray  # [job, class] the price of one tick there
+    worth: np.ndarray  # [class]
+    demand: np.ndarray  # [job, resource]
+    per_capacity: np.ndarray  # [class, resource]
+    flow_weight: np.ndarray  # [job] for each of its slots
+    slot_job: np.ndarray
+    bands: np.ndarray  # [resource] scale, low, high, width
+    weights: np.ndarray  # one record; see `weighing.py`
+
+
+@inlined
+def late_end_cost(costs: Costs, node: np.record, end: float) -> float:
+    """A node pays for ending after the target, and more steeply the later it is."""
+    weights = costs.weights[0]
+    late = max(0.0, end - weights.target)
+    stuck = node.pressure * (end > weights.to_beat - 1)
+    return late * (weights.late_end + weights.late_end_squared * late) + stuck
+
+
+@inlined
+def add_run(
+    packed: Packed, costs: Costs, node: np.record, node_class: int, job: int, start: int
+) -> float:
+    """Add a job to a node's end, flow and cost. Returns the rise in cost."""
+    weights, duration = costs.weights[0], packed.duration[job, node_class]
+    end = start + duration
+    flow = costs.flow_weight[job] * end
+    rise = (
+        weights.flow * flow
+        + weights.early * costs.rate[job, node_class] * duration * (start + end) / 2
+    )
+    if end > weights.target:
+        rise += (
+            weights.late_work * costs.rate[job, node_class] * min(duration, end - weights.target)
+        )
+        if end > node.end:
+            rise += late_end_cost(costs, node, end) - late_end_cost(costs, node, node.end)
+    node.end = max(node.end, end)
+    node.flow += flow
+    node.cost += rise
+    return rise
+
+
+@inlined
+def least_cost(costs: Costs, node: np.record, node_class: int, load: np.ndarray) -> float:
+    """What a node with this load pays even if its jobs pack perfectly."""
+    weights, worth = costs.weights[0], costs.worth[node_class]
+    end = node.work / worth
+    late_work = max(0.0, node.work - worth * weights.target)
+    for resource_load in load:
+        end = max(end, resource_load)
+    return (
+        late_end_cost(costs, node, end - 1e-6)
+        + weights.late_work * late_work
+        + weights.early * node.work**2 / (2 * worth)
+    )
+
+
+@inlined
+def band_cost(costs: Costs, node_class: int, load: np.ndarray) -> float:
+    """A node pays for loads near the cluster's extremes: at slope 1 where it is the extreme."""
+    cost = 0.0
+    for r, band in enumerate(costs.bands):
+        outside = max(load[r] - band.high, band.low - load[r])
+        if outside > 0 and costs.per_capacity[node_class, r]:
+            cost += band.scale * outside * outside / (2 * band.width)
+    return cost

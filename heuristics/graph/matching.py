@@ -1,0 +1,242 @@
+"""Whenever capacity frees, match to it the set of waiting jobs that is worth the most."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from gpubalance.heuristics.placement.compiling import inlined, kernel
+from gpubalance.heuristics.placement.earliest_end import (
+    NodeChoice,
+    accept_offers,
+    add_offers,
+    rank_offers,
+)
+from gpubalance.heuristics.placement.given_nodes import start_on_nodes
+from gpubalance.heuristics.placement.packing import Packed, records
+from gpubalance.heuristics.placement.timeline import (
+    ANY_DEVICES,
+    END,
+    FREE,
+    NEVER,
+    Timeline,
+    earliest_start,
+    has_room,
+    release,
+)
+from gpubalance.instances.arrays import Arrays
+from gpubalance.schedules.plan import Plan
+
+_CANDIDATES = 24  # the first jobs in a class's queue that fit
+_SCANNED = 2000  # how far down the queue to look for them
+_SETS = 400  # how many sets of them to try
+_PARTNERS = 8  # how many nodes of each class a gang asks
+_WAKES = 512  # how often at most a node looks for new arrivals
+
+
+class Matching(NamedTuple):
+    value: np.ndarray  # [job, class] what it is worth to have the job running there; 0 bars it
+    queue: np.ndarray  # [class, rank] jobs, the most wanted first
+    rank: np.ndarray  # [class, job]
+    waiting: np.ndarray  # [class, rank // 64] one bit for each released job not yet placed
+    arrivals: np.ndarray  # the jobs to match, by release
+    wake: np.ndarray  # a heap of time and node
+    clock: np.ndarray  # one record: target, pause, arrived, placed
+    patience: np.ndarray  # [job] how long a gang may hold room while it waits for its other nodes
+    choice: NodeChoice
+    candidates: np.ndarray  # job, value
+    path: np.ndarray  # [2, depth] the set being tried, and the best set
+    room: np.ndarray  # [depth, column] what the set being tried leaves free
+
+
+def new_matching(
+    arrays: Arrays,
+    packed: Packed,
+    jobs: np.ndarray,
+    value: np.ndarray,
+    priority: np.ndarray,
+    patience: np.ndarray,
+    choice: NodeChoice,
+    target: int,
+    node_order: np.ndarray,
+) -> Matching:
+    queue = np.ascontiguousarray(np.argsort(-priority.T, axis=1, kind="stable"))
+    rank = np.empty_like(queue)
+    np.put_along_axis(rank, queue, np.arange(arrays.jobs)[None], axis=1)
+    pause = max(1, int(np.ptp(arrays.release)) // _WAKES)
+    return Matching(
+        value,
+        queue,
+        rank,
+        np.zeros((arrays.classes, arrays.jobs // 64 + 1), np.int64),
+        jobs[np.argsort(arrays.release[jobs], kind="stable")],
+        records(time=int(arrays.release.min()), node=node_order),
+        records(target=target, pause=pause, arrived=0, placed=0),
+        patience,
+        choice,
+        records(job=np.arange(_CANDIDATES), value=0.0),
+        np.empty((2, _CANDIDATES + 1), np.int64),
+        np.empty((_CANDIDATES + 1, FREE + len(packed.guard)), np.int64),
+    )
+
+
+@kernel
+def match(packed: Packed, timeline: Timeline, state: Matching, plan: Plan, events: int) -> bool:
+    """Handle some events. True when no node can take another job by the target."""
+    clock = state.clock[0]
+    for _ in range(events):
+        now, node = state.wake[0].time, state.wake[0].node
+        if now >= clock.target or clock.placed == len(state.arrivals):
+            return True
+        next_arrival = _admit(packed, state, now)
+        while _fill(packed, timeline, state, plan, node, now):
+            pass
+        next_change = timeline.segments[release(timeline, node, now), END]
+        _sleep(state.wake, min(next_change, max(next_arrival, now + clock.pause)))
+    return False
+
+
+@inlined
+def _fill(
+    packed: Packed, timeline: Timeline, state: Matching, plan: Plan, node: int, now: int
+) -> bool:
+    """Start the best set of candidates. False if no job started."""
+    count = _find_candidates(packed, timeline, state, node, now)
+    size = _best_set(packed, timeline, state, node, count)
+    placed = state.clock[0].placed
+    for member in range(size):
+        _start(packed, timeline, state, plan, state.path[1, member], node, now)
+    return state.clock[0].placed > placed
+
+
+@inlined
+def _admit(packed: Packed, state: Matching, now: int) -> int:
+    """Queue the jobs released by now. Returns the next release."""
+    clock = state.clock[0]
+    while clock.arrived < len(state.arrivals):
+        job = state.arrivals[clock.arrived]
+        if packed.jobs[job].release > now:
+            return packed.jobs[job].release
+        _flip_waiting(state, job)
+        clock.arrived += 1
+    return NEVER
+
+
+@inlined
+def _flip_waiting(state: Matching, job: int) -> None:
+    for node_class in range(len(state.queue)):
+        if state.value[job, node_class]:
+            rank = state.rank[node_class, job]
+            state.waiting[node_class, rank >> 6] ^= 1 << (rank & 63)
+
+
+@kernel
+def _find_candidates(
+    packed: Packed, timeline: Timeline, state: Matching, node: int, now: int
+) -> int:
+    node_class, segment = packed.node_class[node], release(timeline, node, now)
+    time_left = state.clock[0].target - now
+    count = scanned = 0
+    for word, bits in enumerate(state.waiting[node_class]):
+        while bits:
+            lowest = bits & -bits
+            bits ^= lowest
+            job = state.queue[node_class, 64 * word + trailing_zeros(lowest)]
+            scanned += 1
+            if packed.duration[job, node_class] > time_left:
+                continue
+            if has_room(packed, timeline.segments, segment, job):
+                start = _offer(packed, timeline, state, job, node, now)
+                duration = packed.duration[job, node_class]
+                state.candidates[count].job = job
+                state.candidates[count].value = (
+                    state.value[job, node_class] * duration / (duration + start - now)
+                )
+                count += start != NEVER
+            if count == _CANDIDATES or scanned >= _SCANNED:
+                return count
+    return count
+
+
+@kernel
+def _best_set(packed: Packed, timeline: Timeline, state: Matching, node: int, count: int) -> int:
+    """Search depth first for the candidates that fit together now. Returns how many."""
+    room, trying = state.room, state.path[0]
+    for column in range(FREE, room.shape[1]):
+        room[0, column] = timeline.segments[timeline.head[node], column]
+    depth = index = tried = size = 0
+    value = best = 0.0
+    while tried < _SETS and (depth > 0 or index < count):
+        if index == count:
+            depth -= 1
+            index = trying[depth]
+            value -= state.candidates[index].value
+        elif has_room(packed, room, depth, state.candidates[index].job):
+            job = state.candidates[index].job
+            for word in range(len(packed.guard)):
+                room[depth + 1, FREE + word] = room[depth, FREE + word] - packed.need[job, word]
+            trying[depth] = index
+            value += state.candidates[index].value
+            depth, tried = depth + 1, tried + 1
+            if value > best * (1 + 1e-9):
+                best, size = value, depth
+                for member in range(size):
+                    state.path[1, member] = state.candidates[trying[member]].job
+        index += 1
+    return size
+
+
+@inlined
+def _start(
+    packed: Packed, timeline: Timeline, state: Matching, plan: Plan, job: int, node: int, now: int
+) -> None:
+    """Start the job, unless the rest of its set took devices or reserved room that it needs."""
+    start = _offer(packed, timeline, state, job, node, now)
+    if start != NEVER:
+        accept_offers(packed, plan, state.choice.offers, job)
+        start_on_nodes(packed, timeline, plan, job, start)
+        _flip_waiting(state, job)
+        state.clock[0].placed += 1
+
+
+@inlined
+def _offer(
+    packed: Packed, timeline: Timeline, state: Matching, job: int, node: int, now: int
+) -> int:
+    """When the job can start: now, or soon if it is a gang; else NEVER. Leaves its nodes on offer."""
+    start, _ = earliest_start(packed, timeline, node, job, now, now, ANY_DEVICES)
+    state.choice.offers[0].node = node
+    if start == NEVER or packed.jobs[job].gang == 1:
+        return start
+    return _offer_gang(packed, timeline, state, job, node, now)
+
+
+@kernel
+def _offer_gang(
+    packed: Packed, timeline: Timeline, state: Matching, job: int, node: int, now: int
+) -> int:
+    node_class, count = packed.node_class[node], 0
+    for group in state.choice.groups:
+        same_type = packed.classes[group.node_class].gpu_type == packed.classes[node_class].gpu_type
+        if same_type and state.value[job, group.node_class]:
+            nodes = min(group.size, max(_PARTNERS, packed.jobs[job].gang))
+            count = add_offers(
+                state.choice, group, nodes, -state.value[job, group.node_class], count
+            )
+    last = min(now + state.patience[job], state.clock[0].target - packed.duration[job, node_class])
+    return rank_offers(packed, timeline, state.choice.offers[:count], job, now, last)
+
+
+@inlined
+def _sleep(heap: np.ndarray, until: int) -> None:
+    """Let the node on top of the heap sink to its next event."""
+    node, position = heap[0].node, 0
+    while 2 * position + 1 < len(heap):
+        child = 2 * position + 1
+        if child + 1 < len(heap) and heap[child + 1].time < heap[child].time:
+            child += 1
+        if heap[child].time > until:
+            break
+        heap[position].time, heap[position].node = heap[child].time, heap[child].node
+        position = child
+    heap[position].time, heap[position].node = until, node

@@ -1,0 +1,278 @@
+"""Moves in the exchange graph: a job changes place and may push another on, along a path or cycle."""
+
+import numpy as np
+
+from gpubalance.heuristics.graph.costs import Costs
+from gpubalance.heuristics.graph.state import Layout, Trial
+from gpubalance.heuristics.placement.compiling import inlined, kernel
+from gpubalance.heuristics.placement.packing import Packed
+
+# The chances of each turn that a move may take.
+_REORDER = 0.1  # that a job stays on its node
+_PUSH = 0.75  # that a moved job displaces one
+_LONGER = 0.2  # that a displaced job goes on to a third node
+_SECOND = 0.15  # that two jobs make room for one
+_TAIL = 0.5  # that a job is picked from the end of its node's sequence
+_LIKE = 3  # how many jobs are compared to find a like one to displace
+_GANG_SWAP = 0.3  # that a gang trades with another
+_KEEP = 0.8  # that a job takes the very place of the one it displaces
+
+
+@inlined
+def uniform(trial: Trial) -> float:
+    """From a 64-bit linear congruential generator, so that runs repeat on any platform."""
+    tally = trial.tally[0]
+    tally.random = tally.random * 6364136223846793005 + 1442695040888963407
+    return (tally.random >> 24 & (1 << 40) - 1) / (1 << 40)
+
+
+@inlined
+def below(trial: Trial, count: int) -> int:
+    return int(uniform(trial) * count)
+
+
+@kernel
+def propose(packed: Packed, costs: Costs, layout: Layout, trial: Trial, shard: np.ndarray) -> bool:
+    """Draw a move among the shard's nodes. False if it leads nowhere."""
+    home = shard[below(trial, len(shard))]
+    if uniform(trial) < costs.weights[0].focus:
+        for _ in range(2):
+            rival = shard[below(trial, len(shard))]
+            home = rival if layout.nodes[rival].end > layout.nodes[home].end else home
+    if not layout.nodes[home].count:
+        return False
+    slot = _pick_slot(layout, trial, home)
+    job = costs.slot_job[slot]
+    if packed.jobs[job].gang > 1:
+        if not _is_inside(packed, layout, shard, job):
+            return False
+        if uniform(trial) < _GANG_SWAP:
+            return _swap_gangs(packed, costs, layout, trial, shard, job)
+        return _move_gang(packed, costs, layout, trial, shard, slot)
+    if len(shard) == 1 or uniform(trial) < _REORDER:
+        return _reorder(packed, costs, layout, trial, job, home)
+    return _walk(packed, costs, layout, trial, shard, job, home)
+
+
+@inlined
+def _reorder(
+    packed: Packed, costs: Costs, layout: Layout, trial: Trial, job: int, node: int
+) -> bool:
+    other = costs.slot_job[_pick_slot(layout, trial, node)]
+    _send(packed, trial, job, node, _near(layout, trial, other))
+    if uniform(trial) < 0.5 and _is_free(packed, trial, other):
+        _send(packed, trial, other, node, _near(layout, trial, job))
+    return True
+
+
+@inlined
+def _walk(
+    packed: Packed,
+    costs: Costs,
+    layout: Layout,
+    trial: Trial,
+    shard: np.ndarray,
+    job: int,
+    home: int,
+) -> bool:
+    """Each job takes the place of the next. The last lands anywhere, or closes the cycle."""
+    vacated, node = job, home
+    for _ in range(3):
+        node = _follow_edge(packed, costs, trial, shard, job, node)
+        if node < 0:
+            return False
+        pushed = (
+            _like_job(packed, costs, layout, trial, node, job, 1) if uniform(trial) < _PUSH else -1
+        )
+        if pushed < 0:
+            _send(packed, trial, job, node, _any_time(costs, layout, trial, node))
+            return True
+        _send(packed, trial, job, node, _place_of(costs, layout, trial, pushed, node))
+        job = pushed
+        if trial.tally[0].moved > 1 or uniform(trial) >= _LONGER:
+            break
+    if not packed.duration[job, packed.node_class[home]]:
+        return False
+    _send(packed, trial, job, home, _place_of(costs, layout, trial, vacated, home))
+    if uniform(trial) < _SECOND:
+        second = costs.slot_job[_pick_slot(layout, trial, node)]
+        if _is_free(packed, trial, second) and packed.duration[second, packed.node_class[home]]:
+            _send(packed, trial, second, home, _place_of(costs, layout, trial, vacated, home))
+    return True
+
+
+@kernel
+def _move_gang(
+    packed: Packed, costs: Costs, layout: Layout, trial: Trial, shard: np.ndarray, slot: int
+) -> bool:
+    """Give a gang another time, another node for one member, or other nodes altogether."""
+    job, kind = costs.slot_job[slot], uniform(trial)
+    first, gang = packed.jobs[job].first_slot, packed.jobs[job].gang
+    for member in range(first, first + gang):
+        trial.plan.node[member] = layout.plan.node[member]
+    if kind < 0.3:
+        trial.plan.node[first : first + gang] = -1
+        trial.plan.node[slot] = _follow_edge(packed, costs, trial, shard, job, -1)
+        if trial.plan.node[slot] < 0:
+            return False
+    peer = trial.plan.node[slot]
+    if 0.3 <= kind < 0.7:
+        trial.plan.node[slot] = -1
+    for member in range(first, first + gang):
+        if trial.plan.node[member] < 0 and not _recruit(packed, trial, shard, job, member, peer):
+            return False
+    node = trial.plan.node[slot]
+    keeps_time = 0.3 <= kind < 0.55
+    _mark(
+        trial,
+        job,
+        _near(layout, trial, job) if keeps_time else _any_time(costs, layout, trial, node),
+    )
+    home = layout.plan.node[slot]
+    if node != home and uniform(trial) < 0.5:
+        pushed = _like_job(packed, costs, layout, trial, node, job, 1)
+        if pushed >= 0 and packed.duration[pushed, packed.node_class[home]]:
+            _send(packed, trial, pushed, home, _near(layout, trial, job))
+    return True
+
+
+@kernel
+def _swap_gangs(
+    packed: Packed, costs: Costs, layout: Layout, trial: Trial, shard: np.ndarray, job: int
+) -> bool:
+    """Two gangs of one size trade their nodes and times."""
+    gang = packed.jobs[job].gang
+    for _ in range(8):
+        node = _follow_edge(packed, costs, trial, shard, job, -1)
+        other = _like_job(packed, costs, layout, trial, node, job, gang) if node >= 0 else -1
+        if other >= 0 and _is_inside(packed, layout, shard, other):
+            return _replace(packed, layout, trial, job, other) and _replace(
+                packed, layout, trial, other, job
+            )
+    return False
+
+
+@inlined
+def _replace(packed: Packed, layout: Layout, trial: Trial, job: int, other: int) -> bool:
+    for member in range(packed.jobs[job].gang):
+        node = layout.plan.node[packed.jobs[other].first_slot + member]
+        if not packed.duration[job, packed.node_class[node]]:
+            return False
+        trial.plan.node[packed.jobs[job].first_slot + member] = node
+    _mark(trial, job, _near(layout, trial, other))
+    return True
+
+
+@inlined
+def _is_inside(packed: Packed, layout: Layout, shard: np.ndarray, job: int) -> bool:
+    first, inside = packed.jobs[job].first_slot, True
+    for node in layout.plan.node[first : first + packed.jobs[job].gang]:
+        inside &= layout.nodes[node].shard == layout.nodes[shard[0]].shard
+    return inside
+
+
+@inlined
+def _recruit(
+    packed: Packed, trial: Trial, shard: np.ndarray, job: int, slot: int, peer: int
+) -> bool:
+    """Give a slot an eligible node of the peer's GPU type that the gang does not have yet."""
+    first, offset = packed.jobs[job].first_slot, below(trial, len(shard))
+    gpu_type = packed.classes[packed.node_class[peer]].gpu_type
+    for index in range(len(shard)):
+        node = shard[(index + offset) % len(shard)]
+        node_class = packed.node_class[node]
+        suits = (
+            packed.classes[node_class].gpu_type == gpu_type and packed.duration[job, node_class] > 0
+        )
+        for member in range(first, first + packed.jobs[job].gang):
+            suits &= trial.plan.node[member] != node
+        if suits:
+            trial.plan.node[slot] = node
+            return True
+    return False
+
+
+@inlined
+def _follow_edge(
+    packed: Packed, costs: Costs, trial: Trial, shard: np.ndarray, job: int, avoided: int
+) -> int:
+    """A random node that the job has an edge to, the cheaper of two where prices matter; or -1."""
+    chosen, least = -1, np.inf
+    wanted = 1 + (uniform(trial) < costs.weights[0].thrift)
+    for _ in range(6):
+        node = shard[below(trial, len(shard))]
+        duration = packed.duration[job, packed.node_class[node]]
+        if duration and node != avoided:
+            cost = duration * costs.rate[job, packed.node_class[node]]
+            if cost < least:
+                chosen, least = node, cost
+            wanted -= 1
+            if not wanted:
+                break
+    return chosen
+
+
+@inlined
+def _like_job(
+    packed: Packed, costs: Costs, layout: Layout, trial: Trial, node: int, job: int, gang: int
+) -> int:
+    """A job on the node that may move, by preference of about the same size; or -1."""
+    node_class, chosen, nearest = packed.node_class[node], -1, np.inf
+    duration, rate = packed.duration[job, node_class], costs.rate[job, node_class]
+    for _ in range(1 + below(trial, 2 * _LIKE - 1) if layout.nodes[node].count else 0):
+        other = costs.slot_job[_pick_slot(layout, trial, node)]
+        distance = abs(packed.duration[other, node_class] - duration) * rate
+        distance += abs(costs.rate[other, node_class] - rate) * duration
+        if (
+            distance < nearest
+            and other != job
+            and packed.jobs[other].gang == gang
+            and not trial.jobs[other].moved
+        ):
+            chosen, nearest = other, distance
+    return chosen
+
+
+@inlined
+def _pick_slot(layout: Layout, trial: Trial, node: int) -> int:
+    count, fraction = layout.nodes[node].count, uniform(trial)
+    from_end = fraction**3 * min(count, 64) if uniform(trial) < _TAIL else fraction * count
+    return layout.sequence[layout.nodes[node].first + count - 1 - int(from_end)]
+
+
+@inlined
+def _is_free(packed: Packed, trial: Trial, job: int) -> bool:
+    return packed.jobs[job].gang == 1 and not trial.jobs[job].moved
+
+
+@inlined
+def _near(layout: Layout, trial: Trial, job: int) -> float:
+    """A place in the order just before or after the jobs that start with this one."""
+    return layout.plan.start[job] + uniform(trial) - 0.5
+
+
+@inlined
+def _place_of(costs: Costs, layout: Layout, trial: Trial, job: int, node: int) -> float:
+    if uniform(trial) < _KEEP:
+        return _near(layout, trial, job)
+    return _any_time(costs, layout, trial, node)
+
+
+@inlined
+def _any_time(costs: Costs, layout: Layout, trial: Trial, node: int) -> float:
+    if not layout.nodes[node].count:
+        return 0.0
+    return _near(layout, trial, costs.slot_job[_pick_slot(layout, trial, node)])
+
+
+@inlined
+def _send(packed: Packed, trial: Trial, job: int, node: int, key: float) -> None:
+    trial.plan.node[packed.jobs[job].first_slot] = node
+    _mark(trial, job, key)
+
+
+@inlined
+def _mark(trial: Trial, job: int, key: float) -> None:
+    trial.jobs[job].moved, trial.jobs[job].key = True, key
+    trial.moved[trial.tally[0].moved] = job
+    trial.tally[0].moved += 1

@@ -1,0 +1,1 @@
+"""The learned graph scheduler: network, policy, training and weights."""

@@ -1,0 +1,41 @@
+"""Scheduling with trained weights. This needs only NumPy."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from gpubalance.heuristics.learned.network import q_values
+from gpubalance.heuristics.learned.weights import load_weights
+from gpubalance.heuristics.online.episode import Episode
+from gpubalance.instances.arrays import Arrays
+from gpubalance.schedules.budget import Budget
+from gpubalance.schedules.goal import Goal
+from gpubalance.schedules.incumbent import Incumbent, TooLargeError
+
+MOST_NODES = 5000  # the graph is dense
+
+
+def _with_weights(name: str) -> Callable[..., None]:
+    shipped = str(Path(__file__).with_name(f"{name}.npz"))
+
+    def search(
+        arrays: Arrays, goal: Goal, budget: Budget, incumbent: Incumbent, weights: str = shipped
+    ) -> None:
+        if arrays.nodes > MOST_NODES:
+            raise TooLargeError(
+                f"{name} takes at most {MOST_NODES:,} nodes. Use most-even or graph."
+            )
+        parameters, episode = load_weights(str(weights)), Episode(arrays)
+        while episode.observation:
+            if budget.spent:
+                return
+            episode.step(q_values(np, parameters, *episode.observation))
+        incumbent.offer(episode.dispatcher.plan)
+
+    return search
+
+
+gnn_ddqn = _with_weights("gnn-ddqn")
+mlp_ddqn = _with_weights("mlp-ddqn")
+gnn_dqn = _with_weights("gnn-dqn")

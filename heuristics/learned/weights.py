@@ -1,0 +1,53 @@
+"""Weights and checkpoints: NumPy archives of plain arrays, version 1. Nothing is unpickled."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gpubalance.heuristics.learned.network import shapes
+from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.files.text import PathLike, replacing
+from gpubalance.instances.limits import MAX_FILE_BYTES
+
+WEIGHTS, CHECKPOINT = "gpubalance-weights", "gpubalance-checkpoint"
+VERSION = 1
+
+
+def save_archive(
+    path: PathLike, kind: str, about: Mapping[str, Any], arrays: Mapping[str, Any]
+) -> None:
+    header = json.dumps({"format": kind, "version": VERSION, **about})
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        np.savez(file, about=np.array(header), **arrays)
+
+
+def load_archive(path: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    try:
+        with zipfile.ZipFile(path) as listing:
+            if sum(member.file_size for member in listing.infolist()) > MAX_FILE_BYTES:
+                raise ValueError("too large")
+        with np.load(path, allow_pickle=False) as archive:
+            arrays = dict(archive)
+        about = json.loads(str(arrays.pop("about")))
+        found, version = about["format"], about["version"]
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}.") from None
+    except (ValueError, KeyError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error):
+        raise InputError(f"{path}: not a {kind} file. `gpubalance train` writes those.") from None
+    if (found, version) != (kind, VERSION):
+        raise InputError(f"{path}: it is {found} version {version}, not {kind} version {VERSION}.")
+    return about, arrays
+
+
+def load_weights(path: PathLike) -> dict[str, np.ndarray]:
+    arrays = load_archive(path, WEIGHTS)[1]
+    expected = shapes(graph="neighbours0" in arrays, skip="own0" in arrays)
+    if {name: array.shape for name, array in arrays.items()} != expected:
+        raise InputError(f"{path}: its arrays do not have the shapes of this network.")
+    if not all(array.dtype.kind == "f" and np.isfinite(array).all() for array in arrays.values()):
+        raise InputError(f"{path}: it holds values that are not finite numbers.")
+    return arrays

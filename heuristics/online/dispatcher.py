@@ -1,0 +1,140 @@
+"""The event-driven dispatcher that every online method drives: observe, then step."""
+
+import heapq
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubalance.heuristics.online.scanning import BLOCKED, FRESH, STARTED, next_that_fits
+from gpubalance.heuristics.placement.given_nodes import start_on_nodes
+from gpubalance.heuristics.placement.packing import pack
+from gpubalance.heuristics.placement.timeline import new_timeline
+from gpubalance.instances.arrays import Arrays
+from gpubalance.instances.files.errors import unknown
+from gpubalance.schedules.budget import Budget
+from gpubalance.schedules.plan import Plan, empty_plan
+
+QUEUES: dict[str, Callable[[Arrays], np.ndarray]] = {
+    "arrival": lambda arrays: arrays.release,
+    "shortest": lambda arrays: arrays.fastest,
+    "gpu": lambda arrays: -arrays.gpus * arrays.gang,
+}
+
+
+class Decision(NamedTuple):
+    """A released job that can start now, and the nodes that can take it."""
+
+    job: int
+    nodes: np.ndarray
+
+
+class Dispatcher:
+    """At each arrival or end, offers the waiting jobs that fit, in the queue's order.
+
+    Args:
+        queue: One of `QUEUES`. Ties go by release, and then by position in the instance.
+        strict: A job that does not fit holds up those behind it.
+    """
+
+    def __init__(self, arrays: Arrays, queue: str = "arrival", strict: bool = False) -> None:
+        if queue not in QUEUES:
+            raise unknown("queue", queue, QUEUES)
+        self.arrays, self.plan, self.now = arrays, empty_plan(arrays), -1
+        self.used = np.zeros((arrays.nodes, arrays.resources), np.int64)
+        self.capacity = arrays.capacity[arrays.node_class]
+        self.per_capacity = arrays.per_capacity[arrays.node_class]
+        self._strict, self._packed = strict, pack(arrays)
+        self._timeline = new_timeline(self._packed)
+        self._queue = np.lexsort((arrays.release, QUEUES[queue](arrays)))
+        self._state = np.zeros(arrays.jobs, np.int8)
+        self._arrivals = sorted(
+            zip(arrays.release[self._queue].tolist(), range(arrays.jobs), strict=True)
+        )[::-1]
+        self._ends: list[tuple[int, int]] = []
+        self._freed, self._fits = np.zeros(0, np.int64), np.zeros(arrays.nodes, bool)
+        self._first = self._cursor = self._last = 0  # places in the queue
+
+    @property
+    def utilisation(self) -> np.ndarray:
+        """[node, resource] the share in use now."""
+        return self.used * self.per_capacity
+
+    def used_at(self, time: float) -> np.ndarray:
+        """[node, resource] what the running jobs will still hold then."""
+        arrays, used = self.arrays, np.zeros_like(self.used)
+        jobs = np.array([job for end, job in self._ends if end > time], int)
+        for member in range(arrays.gang[jobs].max(initial=0)):
+            jobs = jobs[arrays.gang[jobs] > member]
+            np.add.at(used, self.plan.node[arrays.first_slot[jobs] + member], arrays.demand[jobs])
+        return used
+
+    def waiting(self) -> np.ndarray:
+        """The released jobs that have not started, in the queue's order."""
+        return self._queue[self._waiting_places()]
+
+    def observe(self) -> Decision | None:
+        """Let time pass until a job fits. None once all have started."""
+        while self._first < self.arrays.jobs:
+            first, last = self._cursor, self._last
+            if self._strict:
+                head = self._waiting_places()[:1]
+                first, last = (int(head[0]), int(head[0]) + 1) if len(head) else (0, 0)
+            place = next_that_fits(
+                self._packed,
+                self._timeline,
+                self._queue,
+                self._state,
+                first,
+                last,
+                np.arange(self.arrays.nodes) if self._strict else self._freed,
+                self.now,
+                self._fits,
+            )
+            if place >= 0:
+                self._cursor = place
+                return Decision(int(self._queue[place]), np.flatnonzero(self._fits))
+            self._advance()
+        return None
+
+    def step(self, ranked: Sequence[int] | np.ndarray) -> None:
+        """Start the observed job on the first node; a gang takes the next of that type as well."""
+        arrays, job, nodes = self.arrays, int(self._queue[self._cursor]), np.asarray(ranked)
+        gpu_type = arrays.class_type[arrays.node_class[nodes]]
+        nodes = nodes[gpu_type == gpu_type[0]][: arrays.gang[job]]
+        self.plan.node[arrays.first_slot[job] : arrays.first_slot[job + 1]] = nodes
+        end = start_on_nodes(self._packed, self._timeline, self.plan, job, self.now)
+        self.used[nodes] += arrays.demand[job]
+        heapq.heappush(self._ends, (end, job))
+        self._state[self._cursor] = STARTED
+        while self._first < arrays.jobs and self._state[self._first] == STARTED:
+            self._first += 1
+
+    def run(self, score: "Policy", budget: Budget) -> Plan | None:
+        """Start every job on the fitting nodes of least score. None if the budget ran out."""
+        while decision := self.observe():
+            if budget.spent:
+                return None
+            self.step(decision.nodes[np.argsort(score(self, decision), kind="stable")])
+        return self.plan
+
+    def _waiting_places(self) -> np.ndarray:
+        state = self._state[self._first : self._last]
+        return self._first + np.flatnonzero((state == FRESH) | (state == BLOCKED))
+
+    def _advance(self) -> None:
+        arrays, freed = self.arrays, set()
+        self.now = min(event[0] for event in (*self._ends[:1], *self._arrivals[-1:]))
+        while self._ends and self._ends[0][0] == self.now:
+            job = heapq.heappop(self._ends)[1]
+            nodes = self.plan.node[arrays.first_slot[job] : arrays.first_slot[job + 1]]
+            self.used[nodes] -= arrays.demand[job]
+            freed.update(nodes.tolist())
+        while self._arrivals and self._arrivals[-1][0] == self.now:
+            place = self._arrivals.pop()[1]
+            self._state[place], self._last = FRESH, max(self._last, place + 1)
+        self._freed, self._cursor = np.fromiter(freed, np.int64), self._first
+
+
+Policy = Callable[[Dispatcher, Decision], np.ndarray]
+"""Scores the nodes of a decision. The least wins, and ties go to the first listed."""

@@ -1,0 +1,118 @@
+"""The dispatcher as a learner sees it: features for each node, a mask, and a reward.
+
+Resources take four slots, so that one network serves any instance: gpu, cpu and memory where they
+exist, and then the others. Those past the fourth share its slot, by their greatest value.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubalance.heuristics.online.baselines import spread_after
+from gpubalance.heuristics.online.dispatcher import Decision, Dispatcher
+from gpubalance.instances.arrays import Arrays
+from gpubalance.instances.files.errors import unknown
+
+SLOTS = 4
+FEATURES = 5 * SLOTS + 4
+FEATURE_LIMIT = 8.0
+UTILISATION_GAIN = 3.0  # brings the features to about unit variance
+REWARDS = ("fall", "level")
+_USUAL = ("gpu", "cpu", "memory")
+_PATIENCE = 10 / 55  # of the mean duration: a wait of 10 on `tiers`
+
+
+class Observation(NamedTuple):
+    features: np.ndarray  # [node, feature]; the first SLOTS are the centred utilisation
+    mask: np.ndarray  # [node] whether the job fits there now
+
+
+class Episode:
+    """One pass over an instance. `observation` is None once every job has started.
+
+    Args:
+        reward: "fall" pays for the fall in S-DOLB, and "level" for its level. Both charge for waiting.
+    """
+
+    def __init__(self, arrays: Arrays, reward: str = "fall") -> None:
+        if reward not in REWARDS:
+            raise unknown("reward", reward, REWARDS)
+        self.dispatcher, self._arrays, self._reward = Dispatcher(arrays), arrays, reward
+        names = arrays.resource_names
+        self._order = sorted(range(len(names)), key=lambda r: (*_USUAL, names[r]).index(names[r]))
+        self._has = self.dispatcher.capacity > 0
+        self._holders = self._has.sum(axis=0)
+        self._size = self._slotted(
+            self.dispatcher.capacity / self.dispatcher.capacity.max(axis=0) - 0.5
+        )
+        self._seen, self._mean_duration = 0, 0.0  # of the jobs so far: the future stays unseen
+        self._decision: Decision | None = None
+        self.observation = self._observe()
+
+    def step(self, preference: np.ndarray) -> float:
+        """Start the job on the fitting nodes that are preferred most. Returns the reward."""
+        assert self._decision
+        arrays, (job, nodes) = self._arrays, self._decision
+        ranked = nodes[np.argsort(-preference[nodes], kind="stable")]
+        # Running on a slow GPU delays a job just as waiting does.
+        slowed = arrays.duration[job, arrays.node_class[ranked[0]]] - arrays.fastest[job]
+        delay = self.dispatcher.now - arrays.release[job] + slowed
+        promptness = 1 / (1 + delay / (_PATIENCE * self._mean_duration))
+        before = self._spread().sum()
+        self.dispatcher.step(ranked)
+        after = self._spread().sum()
+        self.observation = self._observe()
+        if self._reward == "level":
+            return float(0.6 * (1 - after) + 0.4 * promptness)
+        # The fall is taken up to the next decision, so that the rewards sum to the level reached.
+        return float(18 * (before - self._spread().sum()) + 0.4 * (promptness - 1))
+
+    def _observe(self) -> Observation | None:
+        self._decision = self.dispatcher.observe()
+        if self._decision is None:
+            return None
+        arrays, cluster, job = self._arrays, self.dispatcher, self._decision.job
+        self._seen += 1
+        self._mean_duration += (arrays.fastest[job] - self._mean_duration) / self._seen
+        mask = np.zeros(arrays.nodes, bool)
+        mask[self._decision.nodes] = True
+        centred, needed = self._centred(), np.minimum(arrays.demand[job] * cluster.per_capacity, 1)
+        duration = np.maximum(arrays.duration[job, arrays.node_class], arrays.fastest[job])
+        spread = np.broadcast_to(self._spread() - 0.2, centred.shape)
+        features = np.column_stack([
+            *(UTILISATION_GAIN * self._slotted(part) for part in (centred, centred + needed, needed - 0.25, spread)),
+            2 * self._size,
+            np.log(duration / self._mean_duration),
+            np.log(arrays.fastest[job] / duration),
+            self._rise_in_spread(mask),
+            UTILISATION_GAIN * self._lasting(),
+        ])  # fmt: skip
+        return Observation(features.clip(-FEATURE_LIMIT, FEATURE_LIMIT).astype(np.float32), mask)
+
+    def _rise_in_spread(self, mask: np.ndarray) -> np.ndarray:
+        """[node] what placing the job there adds to S-DOLB, scaled to be alike at any cluster size."""
+        assert self._decision
+        rise = np.zeros(len(mask))
+        rise[mask] = spread_after(self.dispatcher, self._decision) - self._spread().sum()
+        return rise * len(mask)
+
+    def _lasting(self) -> np.ndarray:
+        """[node] the centred mean utilisation that outlasts half a mean duration."""
+        used = self.dispatcher.used_at(self.dispatcher.now + self._mean_duration / 2)
+        lasting = (used * self.dispatcher.per_capacity).sum(axis=1) / max(self._arrays.resources, 1)
+        return lasting - lasting.mean()
+
+    def _centred(self) -> np.ndarray:
+        utilisation = self.dispatcher.utilisation
+        return (utilisation - utilisation.sum(axis=0) / self._holders) * self._has
+
+    def _spread(self) -> np.ndarray:
+        """[resource] the standard deviation of utilisation now."""
+        return np.sqrt((self._centred() ** 2).sum(axis=0) / self._holders)
+
+    def _slotted(self, values: np.ndarray) -> np.ndarray:
+        slots, ordered = np.zeros((len(values), SLOTS)), values[:, self._order]
+        slots[:, : ordered.shape[1]] = ordered[:, :SLOTS]
+        if ordered.shape[1] > SLOTS:
+            slots[:, -1] = ordered[:, SLOTS - 1 :].max(axis=1)
+        return slots

@@ -1,0 +1,74 @@
+"""Alibaba's 2020 PAI trace: the task table and the machine list, which have no headers."""
+
+import math
+
+from gpubalance.instances.files.table import Row, Table
+from gpubalance.instances.importers.trace import (
+    Entry,
+    Sources,
+    Trace,
+    UniqueNames,
+    node_in,
+    whole_number,
+)
+from gpubalance.instances.parts import GPU
+
+_TASK_COLUMNS = [
+    "job_name",
+    "task_name",
+    "inst_num",
+    "status",
+    "start_time",
+    "end_time",
+    "plan_cpu",
+    "plan_mem",
+    "plan_gpu",
+    "gpu_type",
+]
+_MACHINE_COLUMNS = ["machine", "gpu_type", "cap_cpu", "cap_mem", "cap_gpu"]
+
+
+def read(sources: Sources) -> Trace:
+    nodes = [
+        node_in(
+            row,
+            row.text("machine"),
+            {
+                GPU: row.number("cap_gpu"),
+                "cpu": row.number("cap_cpu"),
+                "memory": row.number("cap_mem"),
+            },
+            gpu_type=row.text("gpu_type") or "none",
+        )
+        for row in Table(sources.nodes, _MACHINE_COLUMNS, headerless=_MACHINE_COLUMNS)
+    ]
+    tasks = Table(sources.jobs, _TASK_COLUMNS, headerless=_TASK_COLUMNS)
+    trace, unique = Trace(tasks.name, (GPU, "cpu", "memory"), nodes), UniqueNames()
+    trace.assume(
+        "each task is a job, its instances are a gang on distinct nodes, and it arrives at its start"
+    )
+    for row in tasks:
+        start, end = row.optional_number("start_time"), row.optional_number("end_time")
+        instances = whole_number(row, "inst_num")
+        if row.text("status").lower() != "terminated":
+            trace.dropped["did not end as Terminated"] += 1
+        elif start is None or end is None or end <= start or not instances:
+            trace.dropped["have no run time"] += 1
+        else:
+            name = unique(f"{row.text('job_name')}/{row.text('task_name')}")
+            demand, ran_on = _demand(row, trace), row.text("gpu_type")
+            trace.entries.append(
+                Entry(row.line, name, demand, end - start, start, instances, ran_on=ran_on)
+            )
+    return trace
+
+
+def _demand(row: Row, trace: Trace) -> dict[str, float]:
+    """For each instance. CPUs and GPUs are planned in percent."""
+    gpus, cpus, memory = (
+        row.optional_number(f"plan_{part}") or 0 for part in ("gpu", "cpu", "mem")
+    )
+    if gpus > 100 and gpus % 100:
+        trace.assumed["a part of a GPU beside whole ones takes a whole one"] += 1
+        gpus = 100 * math.ceil(gpus / 100)
+    return {GPU: gpus / 100, "cpu": cpus / 100, "memory": memory}

@@ -1,0 +1,49 @@
+"""Alibaba's 2023 GPU trace: a list of pods and a list of nodes."""
+
+from gpubalance.instances.files.table import Row, Table
+from gpubalance.instances.importers.trace import Entry, Sources, Trace, node_in
+from gpubalance.instances.parts import GPU
+
+_POD_COLUMNS = ("name", "cpu_milli", "memory_mib", "num_gpu", "gpu_milli")
+_TIME_COLUMNS = ("creation_time", "deletion_time", "scheduled_time")
+_NODE_COLUMNS = ("sn", "cpu_milli", "memory_mib", "gpu", "model")
+
+
+def read(sources: Sources) -> Trace:
+    nodes = [
+        node_in(
+            row,
+            row.text("sn"),
+            _amounts(row, row.number("gpu")),
+            gpu_type=row.text("model") or "none",
+        )
+        for row in Table(sources.nodes, _NODE_COLUMNS, rename=sources.columns)
+    ]
+    pods = Table(sources.jobs, _POD_COLUMNS, rename=sources.columns)
+    pods.require(_TIME_COLUMNS, "Without them pods have no run times: use a list that has them.")
+    trace = Trace(pods.name, (GPU, "cpu", "memory"), nodes)
+    trace.assume(
+        "a pod runs from scheduled_time to deletion_time; cpu is in cores and memory in GiB"
+    )
+    for row in pods:
+        started = row.optional_number("scheduled_time")
+        if started is None:
+            trace.dropped["were never scheduled, and so have no run time"] += 1
+        elif (duration := row.number("deletion_time") - started) <= 0:
+            trace.dropped["ran for no time"] += 1
+        else:
+            demand = _amounts(row, row.number("num_gpu") * row.number("gpu_milli") / 1000)
+            types = tuple(filter(None, map(str.strip, row.text("gpu_spec").split("|"))))
+            arrival = row.number("creation_time")
+            trace.entries.append(
+                Entry(row.line, row.text("name"), demand, duration, arrival, only_types=types)
+            )
+    return trace
+
+
+def _amounts(row: Row, gpus: float) -> dict[str, float]:
+    return {
+        GPU: gpus,
+        "cpu": row.number("cpu_milli") / 1000,
+        "memory": row.number("memory_mib") / 1024,
+    }

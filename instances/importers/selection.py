@@ -1,0 +1,197 @@
+"""From a trace to an instance: the sampling, arrival and speed options that every format shares."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TypeVar
+
+import numpy as np
+
+from gpubalance.instances.eligibility import find_eligibility, why_no_fit
+from gpubalance.instances.files.errors import InputError, located
+from gpubalance.instances.generators.recipe import Draws
+from gpubalance.instances.importers.trace import Entry, ImportReport, Trace
+from gpubalance.instances.instance import Instance
+from gpubalance.instances.parts import GPU, Job, Node
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """See `import_trace`."""
+
+    max_jobs: int | None
+    max_nodes: int | None
+    seed: int
+    arrivals: bool
+    compress: float
+    since: float
+    until: float
+    max_duration: float
+    speeds: Mapping[str, float]
+    gpu_sharing: str
+
+    def __post_init__(self) -> None:
+        positive = {
+            name: getattr(self, name)
+            for name in ("max_jobs", "max_nodes", "compress", "max_duration")
+        }
+        for name, value in (
+            positive | {f"the speed of {t}": s for t, s in self.speeds.items()}
+        ).items():
+            if value is not None and not value > 0:
+                raise InputError(f"{name} must be above 0, not {value}.")
+
+
+def select(trace: Trace, options: Selection, name: str) -> tuple[Instance, ImportReport]:
+    draws = Draws(options.seed)
+    nodes = _sample(trace.nodes, options.max_nodes, draws)
+    if len(nodes) < len(trace.nodes):
+        trace.assume(f"a sample of {len(nodes):,} of the {len(trace.nodes):,} nodes")
+    if not nodes:
+        raise InputError("there are no nodes.")
+    timing = _Timing(trace, nodes, options)
+    _keep(
+        trace,
+        "arrived outside the time window",
+        lambda e: options.since <= e.arrival < options.until,
+    )
+    _keep(
+        trace,
+        f"ran longer than {options.max_duration:g} s (--max-duration inf keeps them)",
+        lambda entry: _fastest(entry) <= options.max_duration,
+    )
+    _keep_fitting(trace, nodes, timing, must_fit=not trace.is_log and nodes == trace.nodes)
+    entries = _sample(trace.entries, options.max_jobs, draws)
+    trace.dropped["not in the sample"] += len(trace.entries) - len(entries)
+    if not entries:
+        reasons = "; ".join(f"{count:,} {reason}" for reason, count in (+trace.dropped).items())
+        raise InputError(f"{trace.source}: no job is left. Dropped: {reasons or 'nothing'}.")
+
+    origin = min(entry.arrival for entry in entries) if trace.is_log else 0
+    if not options.arrivals:
+        trace.assume("a batch: all jobs are released at 0 (--arrivals keeps the arrivals)")
+    jobs = [timing.job(entry, origin) for entry in entries]
+    with located(trace.source):
+        instance = Instance(
+            trace.resources, nodes, jobs, name=name, gpu_sharing=options.gpu_sharing
+        )
+    return instance, _report(trace, instance)
+
+
+def moment(value: float | str | datetime) -> float:
+    """Seconds on the log's own clock, given as such or as an ISO date."""
+    try:
+        if isinstance(value, str):
+            value = (
+                float(value)
+                if value.replace(".", "", 1).isdigit()
+                else datetime.fromisoformat(value)
+            )
+    except ValueError:
+        raise InputError(
+            f'"{value}" is neither seconds nor a date like 2024-03-31T14:00:00.'
+        ) from None
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=value.tzinfo or UTC).timestamp()
+    return float(value)
+
+
+class _Timing:
+    """Gives an entry its durations by GPU type, and its release."""
+
+    def __init__(self, trace: Trace, nodes: Sequence[Node], options: Selection) -> None:
+        self.trace, self.options = trace, options
+        self.types = list(dict.fromkeys(node.gpu_type for node in nodes))
+        self.speeds = {name.lower(): speed for name, speed in options.speeds.items()}
+        with_gpus = dict.fromkeys(node.gpu_type for node in nodes if node.capacity.get(GPU))
+        if self.speeds and (missing := [t for t in with_gpus if t.lower() not in self.speeds]):
+            raise InputError(f"there is no speed for GPU type {', '.join(missing)}.")
+        if any(isinstance(entry.duration, Mapping) for entry in trace.entries[:1]):
+            if self.speeds:
+                raise InputError(
+                    f"{trace.source} has its own durations by GPU type: leave out the speeds."
+                )
+        elif self.speeds:
+            trace.assume("a GPU job's duration was measured on its logged type, or else at speed 1")
+        elif len(with_gpus) > 1:
+            trace.assume("every GPU type is equally fast (--speed TYPE=FACTOR changes that)")
+
+    def job(self, entry: Entry, origin: float) -> Job:
+        release = (entry.arrival - origin) / self.options.compress if self.options.arrivals else 0
+        try:
+            return Job(
+                entry.name,
+                entry.demand,
+                self._duration(entry),
+                gpu_memory=entry.gpu_memory,
+                nodes=entry.nodes,
+                release=round(release, 3) if self.trace.is_log else release,
+                weight=entry.weight,
+            )
+        except InputError as error:
+            raise InputError(f"{self.trace.source}, row {entry.line}: {error}") from None
+
+    def _duration(self, entry: Entry) -> float | Mapping[str, float]:
+        scaled = self.speeds and entry.demand.get(GPU)
+        if isinstance(entry.duration, Mapping) or not (scaled or entry.only_types):
+            return entry.duration
+        wanted = [name.lower() for name in entry.only_types]
+        types = [t for t in self.types if t.lower() in wanted or not wanted] or entry.only_types
+        if not scaled:
+            return dict.fromkeys(types, entry.duration)
+        work = entry.duration * self.speeds.get(entry.ran_on.lower(), 1)
+        return {t: max(round(work / self.speeds.get(t.lower(), 1), 3), 0.001) for t in types}
+
+
+def _fastest(entry: Entry) -> float:
+    duration = entry.duration
+    return duration if isinstance(duration, int | float) else min(duration.values(), default=0)
+
+
+def _keep(trace: Trace, reason: str, wanted: Callable[[Entry], bool]) -> None:
+    kept = list(filter(wanted, trace.entries))
+    trace.dropped[reason] += len(trace.entries) - len(kept)
+    trace.entries = kept
+
+
+def _keep_fitting(trace: Trace, nodes: list[Node], timing: _Timing, must_fit: bool) -> None:
+    def shape(entry: Entry) -> tuple[object, ...]:
+        types = tuple(entry.duration) if isinstance(entry.duration, dict) else entry.only_types
+        return (*entry.demand.values(), entry.nodes, entry.gpu_memory, types)
+
+    examples: dict[tuple[object, ...], Entry] = {}
+    for entry in trace.entries:
+        examples.setdefault(shape(entry), entry)
+    jobs = [timing.job(entry, min(entry.arrival, 0)) for entry in examples.values()]
+    fits = np.isfinite(find_eligibility(trace.resources, nodes, jobs).fastest)
+    if must_fit and not fits.all():
+        job, line = jobs[fits.argmin()], list(examples.values())[fits.argmin()].line
+        raise InputError(f'{trace.source}, row {line} (job "{job.name}"): {why_no_fit(job, nodes)}')
+    fitting = {key for key, fit in zip(examples, fits, strict=True) if fit}
+    _keep(trace, "fit none of the nodes", lambda entry: shape(entry) in fitting)
+
+
+def _sample(items: list[Item], most: int | None, draws: Draws) -> list[Item]:
+    """A random part, in the original order."""
+    if most is None or most >= len(items):
+        return items
+    return [items[index] for index in sorted(draws.shuffled(range(len(items)))[:most])]
+
+
+def _report(trace: Trace, instance: Instance) -> ImportReport:
+    table, releases = instance._eligibility, [job.release for job in instance.jobs]
+    span = max(releases) - min(releases)
+    work = (table.demand * (table.fastest * [job.nodes for job in instance.jobs])[:, None]).sum(
+        axis=0
+    )
+    supply = table.capacity[table.node_class].sum(axis=0) * (span or table.fastest.max())
+    return ImportReport(
+        len(instance.jobs),
+        len(instance.nodes),
+        dict(+trace.dropped),
+        [text + f" ({count:,} rows)" * bool(count) for text, count in trace.assumed.items()],
+        {r: float(w / s) for r, w, s in zip(instance.resources, work, supply, strict=True) if s},
+        batch=not span,
+    )

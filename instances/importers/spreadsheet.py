@@ -1,0 +1,162 @@
+"""The `csv` format: a user's own table of jobs and table of nodes, in and out."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.files.table import IGNORE, Row, Table, TableSource, column_key
+from gpubalance.instances.importers.trace import Entry, Sources, Trace, node_in, whole_number
+from gpubalance.instances.instance import Instance, check_count
+from gpubalance.instances.limits import MAX_NODES
+from gpubalance.instances.parts import Node
+
+_NODE_FIELDS = ("name", "gpu_type", "gpu_memory", "count")
+_JOB_FIELDS = ("name", "duration", "gpu_memory", "nodes", "release", "weight")
+_BY_TYPE = "duration_"
+
+
+class Cluster(NamedTuple):
+    resources: list[str]
+    nodes: list[Node]
+    unused: list[str]  # what to report
+
+
+def read(sources: Sources) -> Trace:
+    cluster = read_nodes(sources.nodes, sources.columns)
+    table = Table(sources.jobs, ["name"], rename=sources.columns, label="the jobs DataFrame")
+    rows = list(table)
+    types = _duration_columns(table, cluster.nodes)
+    others = [c for c in table.index if c not in (*_JOB_FIELDS, *cluster.resources, *types)]
+    for column in others:
+        asks = _holds_numbers(rows, column) and any(row.optional_number(column) for row in rows)
+        if asks and not column.startswith(_BY_TYPE):
+            header = table.header(column)
+            raise InputError(
+                f'{table.name}: jobs ask for "{header}", which no node has (they have '
+                f'{", ".join(cluster.resources)}). If it is no resource, map it: "{header}={IGNORE}".'
+            )
+    trace = Trace(table.name, cluster.resources, cluster.nodes, is_log=False)
+    trace.assume(*cluster.unused, *_unused(table, others))
+    if absent := [resource for resource in cluster.resources if resource not in table.index]:
+        trace.assume(f"no job needs {', '.join(absent)}")
+    all_types = list(dict.fromkeys(node.gpu_type for node in cluster.nodes))
+    rows.reverse()
+    while rows:  # frees each row as it goes
+        trace.entries.append(_entry(rows.pop(), cluster.resources, types, all_types))
+    _require_unique(table, [(entry.name, entry.line) for entry in trace.entries])
+    return trace
+
+
+def read_nodes(source: TableSource, columns: Mapping[str, str]) -> Cluster:
+    """Every column of numbers that is not one of the node's fields is a resource."""
+    table = Table(source, ["name"], rename=columns, label="the nodes DataFrame")
+    rows, nodes, lines = list(table), [], []
+    others = [column for column in table.index if column not in _NODE_FIELDS]
+    resources = [column for column in others if _holds_numbers(rows, column)]
+    if not resources:
+        raise InputError(f"{table.name}: there is no node with an amount of any resource.")
+    for row in rows:
+        count, name = whole_number(row, "count"), row.text("name")
+        check_count("nodes", len(nodes) + count, MAX_NODES)
+        capacity = {resource: row.optional_number(resource) or 0 for resource in resources}
+        details = {
+            "gpu_type": row.text("gpu_type") or "none",
+            "gpu_memory": row.optional_number("gpu_memory"),
+        }
+        names = [name] if count == 1 else [name and f"{name}-{copy}" for copy in range(count)]
+        nodes += [node_in(row, each, capacity, **details) for each in names]
+        lines += [(each, row.line) for each in names]
+    _require_unique(table, lines)
+    return Cluster(resources, nodes, _unused(table, [c for c in others if c not in resources]))
+
+
+def tables_of(instance: Instance) -> list[tuple[list[str], list[list[Any]]]]:
+    """The header and rows of the jobs, and of the nodes, as `read` takes them."""
+    resources = list(instance.resources)
+    if clash := [r for r in resources if column_key(r) in (*_JOB_FIELDS, *_NODE_FIELDS)]:
+        raise InputError(f'a table cannot hold the resource "{clash[0]}": a field has that name.')
+    by_type = [job.duration for job in instance.jobs if isinstance(job.duration, Mapping)]
+    types = list(dict.fromkeys(gpu_type for durations in by_type for gpu_type in durations))
+    jobs = [
+        [
+            job.name,
+            *(job.demand.get(r, 0) for r in resources),
+            None if isinstance(job.duration, Mapping) else job.duration,
+            *(job.duration.get(t) if isinstance(job.duration, Mapping) else None for t in types),
+            *(getattr(job, name) for name in _JOB_FIELDS[2:]),
+        ]
+        for job in instance.jobs
+    ]
+    nodes = [
+        [node.name, node.gpu_type, node.gpu_memory, *(node.capacity.get(r, 0) for r in resources)]
+        for node in instance.nodes
+    ]
+    job_header = ["name", *resources, "duration", *(_BY_TYPE + t for t in types), *_JOB_FIELDS[2:]]
+    return [(job_header, jobs), ([*_NODE_FIELDS[:3], *resources], nodes)]
+
+
+def _holds_numbers(rows: Sequence[Row], column: str) -> bool:
+    """One number is enough: then a typing error beside it is an error, not a reason to skip all."""
+    for row in rows:
+        if row.text(column).lstrip("+-.")[:1].isdigit():
+            try:
+                row.number(column)
+            except InputError as error:
+                if "could mean" not in str(error):
+                    continue
+            return True
+    return False
+
+
+def _duration_columns(table: Table, nodes: Sequence[Node]) -> dict[str, list[str]]:
+    """Each `duration_<type>` column, with the nodes' spellings of that type."""
+    types: dict[str, list[str]] = {}
+    for gpu_type in dict.fromkeys(node.gpu_type for node in nodes):
+        if (column := column_key(_BY_TYPE + gpu_type)) in table.index:
+            types.setdefault(column, []).append(gpu_type)
+    if not types:
+        known = ", ".join(_BY_TYPE + t for t in dict.fromkeys(node.gpu_type for node in nodes))
+        table.require(["duration"], f"Add it, or any of {known}.")
+    return types
+
+
+def _entry(
+    row: Row, resources: Sequence[str], types: Mapping[str, list[str]], all_types: Sequence[str]
+) -> Entry:
+    general = row.optional_number("duration")
+    specific = {
+        gpu_type: time
+        for column, spellings in types.items()
+        if (time := row.optional_number(column)) is not None
+        for gpu_type in spellings
+    }
+    duration: float | dict[str, float]
+    if specific:
+        duration = specific if general is None else dict.fromkeys(all_types, general) | specific
+    elif general is None:
+        raise row.error(f'job "{row.text("name")}" has no duration on any GPU type of the cluster.')
+    else:
+        duration = general
+    weight = row.optional_number("weight")
+    return Entry(
+        row.line,
+        row.text("name"),
+        {resource: row.optional_number(resource) or 0 for resource in resources},
+        duration,
+        row.optional_number("release") or 0,
+        whole_number(row, "nodes"),
+        row.optional_number("gpu_memory") or 0,
+        1 if weight is None else weight,
+    )
+
+
+def _unused(table: Table, columns: Sequence[str]) -> list[str]:
+    headers = ", ".join(map(table.header, columns))
+    return [f"these columns of {table.name} are not used: {headers}"] if columns else []
+
+
+def _require_unique(table: Table, names: Sequence[tuple[str, int]]) -> None:
+    first: dict[str, int] = {}
+    for name, line in names:
+        if name and first.setdefault(name, line) != line:
+            raise InputError(f'{table.name}, row {line}: "{name}" is already in row {first[name]}.')

@@ -1,0 +1,216 @@
+"""The CP-SAT model: one method for each family of constraints in docs/models.md."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from ortools.sat.python import cp_model
+
+from gpubalance.instances.arrays import Arrays
+from gpubalance.instances.units import AMOUNT_SCALE
+from gpubalance.models import symmetry
+from gpubalance.models.compacting import compacted
+from gpubalance.models.lifting import Share, plain_shares, strongest_shares
+from gpubalance.schedules.plan import Plan, device_set, empty_plan, ends
+
+Sum = cp_model.LinearExpr.weighted_sum
+_LIFTED_TERMS = 150_000  # in all lifted energy rows together
+_MOST_LIFTED_ROWS = 30  # for each node
+_ROW_STEPS = 1 << 20
+
+
+class IntervalModel:
+    """Jobs as optional intervals on nodes. Times are in ticks.
+
+    Args:
+        latest_end: [job] its deadline.
+        on_time: Called now and then; raises to abandon a build that takes too long.
+    """
+
+    def __init__(
+        self, arrays: Arrays, latest_end: np.ndarray, on_time: Callable[[], None] = lambda: None
+    ) -> None:
+        self.arrays, self.latest_end, self.on_time = arrays, latest_end, on_time
+        self.model, self.horizon = cp_model.CpModel(), int(latest_end.max())
+        self.runs = arrays.eligible & (
+            arrays.release[:, None] + arrays.duration <= latest_end[:, None]
+        )
+        self.makespan = self.model.new_int_var(0, self.horizon, "makespan")
+        self.assign: dict[tuple[int, int], cp_model.IntVar] = {}
+        self.of_type: dict[tuple[int, int], cp_model.IntVar] = {}
+        self.uses: dict[tuple[int, int, int], cp_model.IntVar] = {}
+        self.start: list[cp_model.IntVar] = []
+        self.end: list[cp_model.IntVar] = []
+        self.jobs_on = [np.flatnonzero(self.runs[:, c]).tolist() for c in arrays.node_class]
+        self._hints: list[Callable[[Plan], Iterable[tuple[cp_model.IntVar, int]]]] = []
+        self._add_assignment()
+
+    def add_energy(self) -> None:
+        """On each node, share × duration sums to at most the makespan, for many shares."""
+        arrays = self.arrays
+        lifted_rows = min(_MOST_LIFTED_ROWS, _LIFTED_TERMS // max(len(self.assign), 1))
+        for node_class in range(arrays.classes):
+            self.on_time()
+            runs = self.runs[:, node_class]
+            shares = plain_shares(arrays, node_class)
+            shares += strongest_shares(arrays, node_class, runs, lifted_rows) if lifted_rows else []
+            for share in shares if runs.any() else ():
+                self._add_energy_rows(node_class, share)
+        for job in range(arrays.jobs):
+            self.model.add(int(arrays.release[job]) + self._duration(job) <= self.makespan)
+
+    def add_times(self) -> None:
+        """Starts and ends, and at every moment the capacity of each node."""
+        arrays, model = self.arrays, self.model
+        for job, latest in enumerate(self.latest_end.tolist()):
+            release, fastest = int(arrays.release[job]), int(arrays.fastest[job])
+            self.start.append(model.new_int_var(release, max(release, latest - fastest), ""))
+            self.end.append(model.new_int_var(min(release + fastest, latest), latest, ""))
+            model.add(self.end[job] == self.start[job] + self._duration(job))
+            model.add(self.end[job] <= self.makespan)
+        for node, jobs in enumerate(self.jobs_on):
+            self.on_time()
+            runs = {job: self._interval(job, node, self.assign[job, node]) for job in jobs}
+            for weight, capacity in plain_shares(arrays, arrays.node_class[node]):
+                self._add_cumulative(runs, weight, capacity)
+
+    def add_devices(self) -> None:
+        """Where a fraction may run, each job picks its devices, and each has its own limits."""
+        arrays = self.arrays
+        count = np.where(arrays.device_share > 0, 1, arrays.whole_devices)
+        share = np.where(arrays.whole_devices > 0, AMOUNT_SCALE, arrays.device_share)
+        for node, node_class in enumerate(arrays.node_class):
+            self.on_time()
+            devices = range(arrays.devices[node_class])
+            jobs = [job for job in self.jobs_on[node] if count[job]]
+            for job in jobs:
+                for device in devices:
+                    self.uses[job, node, device] = self.model.new_bool_var("")
+                chosen = sum(self.uses[job, node, device] for device in devices)
+                self.model.add(chosen == int(count[job]) * self.assign[job, node])
+            for device in devices:
+                runs = {
+                    job: self._interval(job, node, self.uses[job, node, device]) for job in jobs
+                }
+                self._add_cumulative(runs, share, AMOUNT_SCALE)
+                if arrays.device_memory[node_class] > 0:
+                    self._add_cumulative(runs, arrays.job_memory, arrays.device_memory[node_class])
+
+    def break_symmetry(self) -> None:
+        """Keep only the plans that `symmetry.canonical` returns."""
+        arrays, weight = self.arrays, symmetry.job_weights(self.arrays)
+        for group in symmetry.equal_jobs(arrays) if self.start else ():
+            for earlier, later in pairwise(group):
+                self.model.add(self.start[earlier] <= self.start[later])
+        for heavier, lighter in symmetry.equal_node_pairs(arrays):
+            self.model.add(self.on_node(heavier, weight) >= self.on_node(lighter, weight))
+        opened: dict[int, int] = defaultdict(int)  # the most devices that jobs so far can have used
+        for (job, node, device), uses in self.uses.items():
+            opened[node] += max(arrays.whole_devices[job], 1) * (device == 0)
+            if device >= opened[node]:
+                self.model.add(uses == 0)
+
+    def on_node(self, node: int, amount: np.ndarray) -> cp_model.LinearExpr:
+        """The sum of an integer amount over the jobs put on a node."""
+        jobs = [job for job in self.jobs_on[node] if amount[job]]
+        return Sum([self.assign[job, node] for job in jobs], amount[jobs].tolist())
+
+    def hint_with(self, values: Callable[[Plan], Iterable[tuple[cp_model.IntVar, int]]]) -> None:
+        """Say how further variables follow from a plan: a hint must be complete."""
+        self._hints.append(values)
+
+    def hint(self, plan: Plan) -> None:
+        for values in (self._values, *self._hints):
+            for variable, value in values(plan):
+                self.model.add_hint(variable, int(value))
+
+    def read(self, solution: np.ndarray) -> Plan:
+        """The plan in a solution. Without times in the model, the longest jobs go first."""
+        arrays, plan = self.arrays, empty_plan(self.arrays)
+        plan.node[:] = self._pairs[solution[self._pair_indices] == 1, 1]
+        for slot in range(len(plan.node)) if arrays.devices.any() else ():
+            plan.devices[slot] = self._devices(solution, arrays.slot_job[slot], plan.node[slot])
+        if self.start:
+            plan.start[:] = solution[[start.index for start in self.start]]
+            return plan
+        order = np.lexsort((-arrays.fastest, arrays.release))
+        return compacted(arrays, plan.node, plan.devices, order)
+
+    def _add_assignment(self) -> None:
+        """Each job takes one GPU type, and its number of nodes of that type."""
+        arrays, model = self.arrays, self.model
+        node_type = arrays.class_type[arrays.node_class]
+        self._durations: list[dict[int, int]] = []
+        for job in range(arrays.jobs):
+            self.on_time()
+            nodes = np.flatnonzero(self.runs[job, arrays.node_class])
+            self.assign.update({(job, n): model.new_bool_var("") for n in nodes.tolist()})
+            time = arrays.duration[job, arrays.node_class[nodes]]
+            self._durations.append(dict(zip(node_type[nodes].tolist(), time.tolist(), strict=True)))
+            for gpu_type in self._durations[job]:
+                chosen = [self.assign[job, n] for n in nodes[node_type[nodes] == gpu_type].tolist()]
+                self.of_type[job, gpu_type] = model.new_bool_var("")
+                model.add(sum(chosen) == int(arrays.gang[job]) * self.of_type[job, gpu_type])
+            model.add_exactly_one(self.of_type[job, gpu_type] for gpu_type in self._durations[job])
+
+    def _duration(self, job: int) -> cp_model.LinearExpr:
+        by_type = self._durations[job]
+        return Sum([self.of_type[job, gpu_type] for gpu_type in by_type], list(by_type.values()))
+
+    def _interval(self, job: int, node: int, present: cp_model.IntVar) -> cp_model.IntervalVar:
+        duration = int(self.arrays.duration[job, self.arrays.node_class[node]])
+        return self.model.new_optional_fixed_size_interval_var(
+            self.start[job], duration, present, ""
+        )
+
+    def _add_cumulative(
+        self, runs: dict[int, cp_model.IntervalVar], demand: np.ndarray, capacity: int
+    ) -> None:
+        jobs = [job for job in runs if demand[job]]
+        amounts = demand[jobs].tolist()
+        if sum(amounts) > capacity:
+            divisor = int(np.gcd.reduce(amounts))
+            intervals, reduced = [runs[job] for job in jobs], [a // divisor for a in amounts]
+            self.model.add_cumulative(intervals, reduced, int(capacity) // divisor)
+
+    def _add_energy_rows(self, node_class: int, share: Share) -> None:
+        """Work is rounded down to steps of the capacity, which keeps the row valid and small."""
+        arrays = self.arrays
+        steps = max(1, min(share.capacity, _ROW_STEPS, 2**58 // ((self.horizon + 1) * arrays.jobs)))
+        exact = share.weight.astype(object) * arrays.duration[:, node_class].astype(object)
+        work = (exact * self.runs[:, node_class] * steps // share.capacity).astype(np.int64)
+        for node in np.flatnonzero(arrays.node_class == node_class).tolist():
+            self.model.add(
+                self.on_node(node, work) <= steps * (self.makespan - int(arrays.release.min()))
+            )
+
+    @cached_property
+    def _pairs(self) -> np.ndarray:
+        return np.array(list(self.assign))
+
+    @cached_property
+    def _pair_indices(self) -> list[int]:
+        return [variable.index for variable in self.assign.values()]
+
+    def _devices(self, solution: np.ndarray, job: int, node: int) -> int:
+        if (job, node, 0) not in self.uses:
+            count = self.arrays.whole_devices[job] or int(self.arrays.device_share[job] > 0)
+            return device_set(list(range(count)))
+        devices = range(self.arrays.devices[self.arrays.node_class[node]])
+        return device_set([d for d in devices if solution[self.uses[job, node, d].index]])
+
+    def _values(self, plan: Plan) -> Iterator[tuple[cp_model.IntVar, int]]:
+        arrays, end = self.arrays, ends(self.arrays, plan)
+        pairs = zip(arrays.slot_job.tolist(), plan.node.tolist(), strict=True)
+        devices = dict(zip(pairs, plan.devices.tolist(), strict=True))
+        gpu_type = arrays.class_type[arrays.node_class[plan.node[arrays.first_slot[:-1]]]]
+        yield self.makespan, min(end.max(), self.horizon)
+        yield from ((assign, pair in devices) for pair, assign in self.assign.items())
+        yield from ((chosen, gpu_type[job] == t) for (job, t), chosen in self.of_type.items())
+        yield from (
+            (uses, devices.get((j, n), 0) >> d & 1) for (j, n, d), uses in self.uses.items()
+        )
+        yield from zip(self.start, plan.start, strict=False)
+        yield from zip(self.end, end, strict=False)

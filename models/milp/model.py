@@ -1,0 +1,229 @@
+"""The resource-flow MILP: one function for each family of constraints in docs/models.md.
+
+A job takes what it needs from its node or from jobs that end before it starts. No part of the
+model grows with the length of time. Everything is indexed by integers, since users' names could
+collide as labels.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import combinations, pairwise, permutations
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyomo.environ as pyo
+
+from gpubalance.instances.arrays import Arrays
+from gpubalance.instances.units import AMOUNT_SCALE
+from gpubalance.models import symmetry
+from gpubalance.models.lifting import Share, conflicts, plain_shares, strongest_shares
+
+_LIFTED_ROWS = 12  # for each node
+
+
+class Pool(NamedTuple):
+    """A capacity that jobs pass on to each other: a node's resource, or a device's."""
+
+    share: Share
+    present: dict[int, Any]  # by job, the binary variable that puts it here
+
+
+@dataclass
+class FlowModel:
+    """The Pyomo model, and what its numbers mean."""
+
+    arrays: Arrays
+    latest_end: np.ndarray  # [job] in ticks
+    unit: float  # ticks in one unit of the model's time
+    model: Any = field(default_factory=pyo.ConcreteModel)
+
+    def __post_init__(self) -> None:
+        arrays = self.arrays
+        self.runs = arrays.eligible & (
+            arrays.release[:, None] + arrays.duration <= self.latest_end[:, None]
+        )
+        self.jobs_on = [np.flatnonzero(self.runs[:, c]).tolist() for c in arrays.node_class]
+        self.node_type = arrays.class_type[arrays.node_class].tolist()
+
+    def time(self, job: int, node: int) -> float:
+        return float(self.arrays.duration[job, self.arrays.node_class[node]] / self.unit)
+
+    def nodes_of(self, job: int) -> list[int]:
+        return np.flatnonzero(self.runs[job, self.arrays.node_class]).tolist()
+
+    def on_node(self, node: int, amount: np.ndarray) -> Any:
+        jobs = (job for job in self.jobs_on[node] if amount[job])
+        return pyo.quicksum(float(amount[job]) * self.model.assign[job, node] for job in jobs)
+
+
+def add_assignment(built: FlowModel) -> None:
+    """Each job takes one GPU type, and its number of nodes of that type."""
+    arrays, m, jobs = built.arrays, built.model, range(built.arrays.jobs)
+    m.assign = pyo.Var([(j, n) for j in jobs for n in built.nodes_of(j)], domain=pyo.Binary)
+    time = [{built.node_type[n]: built.time(j, n) for n in built.nodes_of(j)} for j in jobs]
+    m.of_type = pyo.Var([(j, t) for j in jobs for t in time[j]], domain=pyo.Binary)
+    m.duration = pyo.Expression(
+        jobs, rule=lambda m, j: sum(d * m.of_type[j, t] for t, d in time[j].items())
+    )
+    m.assignment = pyo.ConstraintList()
+    for j in jobs:
+        m.assignment.add(sum(m.of_type[j, t] for t in time[j]) == 1)
+        for t in time[j]:
+            chosen = [m.assign[j, n] for n in built.nodes_of(j) if built.node_type[n] == t]
+            m.assignment.add(sum(chosen) == int(arrays.gang[j]) * m.of_type[j, t])
+            for assign in chosen if arrays.gang[j] > 1 else ():
+                m.assignment.add(assign <= m.of_type[j, t])
+
+
+def add_devices(built: FlowModel) -> None:
+    """Where jobs share devices, each picks its own on its node."""
+    arrays, m = built.arrays, built.model
+    count = np.where(arrays.device_share > 0, 1, arrays.whole_devices).tolist()
+    devices = [range(arrays.devices[c]) for c in arrays.node_class]
+    m.uses = pyo.Var(
+        [(j, n, d) for j, n in m.assign if count[j] for d in devices[n]], domain=pyo.Binary
+    )
+    m.device_count = pyo.Constraint(
+        [(j, n) for j, n in m.assign if count[j]],
+        rule=lambda m, j, n: sum(m.uses[j, n, d] for d in devices[n]) == count[j] * m.assign[j, n],
+    )
+
+
+def add_times(built: FlowModel) -> None:
+    """Starts, ends, the makespan, and which job ends before which starts."""
+    arrays, m, jobs = built.arrays, built.model, range(built.arrays.jobs)
+    release, latest = (
+        (arrays.release / built.unit).tolist(),
+        (built.latest_end / built.unit).tolist(),
+    )
+    m.start = pyo.Var(jobs, bounds=lambda m, j: (release[j], latest[j]))
+    m.end = pyo.Expression(jobs, rule=lambda m, j: m.start[j] + m.duration[j])
+    m.makespan = pyo.Var(bounds=(0, max(latest)))
+    m.ends_by_makespan = pyo.Constraint(jobs, rule=lambda m, j: m.end[j] <= m.makespan)
+    m.ends_in_time = pyo.Constraint(jobs, rule=lambda m, j: m.end[j] <= latest[j])
+    may_meet = built.runs.astype(int) @ built.runs.T > 0
+    pairs = [(i, j) for i, j in permutations(jobs, 2) if may_meet[i, j]]
+    m.before = pyo.Var(pairs, domain=pyo.Binary)
+    m.precedence = pyo.Constraint(
+        pairs,
+        rule=lambda m, i, j: (
+            m.end[i] <= m.start[j] + max(latest[i] - release[j], 0) * (1 - m.before[i, j])
+        ),
+    )
+    m.one_way = pyo.Constraint(
+        [(i, j) for i, j in pairs if i < j],
+        rule=lambda m, i, j: m.before[i, j] + m.before[j, i] <= 1,
+    )
+
+
+def add_flows(built: FlowModel) -> None:
+    """What a job holds comes fresh from the pool, or from jobs that end before it starts."""
+    m = built.model
+    m.passed = pyo.VarList(domain=pyo.NonNegativeReals)
+    m.conservation = pyo.ConstraintList()
+    m.conflict = pyo.ConstraintList()
+    for pools in _pools(built):
+        present = pools[0].present
+        conflict = conflicts([pool.share for pool in pools], built.arrays.jobs)
+        for i, j in combinations(present, 2):
+            if conflict[i, j]:
+                m.conflict.add(m.before[i, j] + m.before[j, i] >= present[i] + present[j] - 1)
+        for pool in _binding(pools, conflict):
+            _add_pool_flow(m, pool)
+
+
+def add_energy(built: FlowModel) -> None:
+    """On each node, share × duration sums to at most the makespan, for many shares."""
+    arrays, m = built.arrays, built.model
+    m.energy = pyo.ConstraintList()
+    first_release = float(arrays.release.min() / built.unit)
+    for c in np.flatnonzero(built.runs.any(axis=0)):
+        for share in plain_shares(arrays, c) + strongest_shares(
+            arrays, c, built.runs[:, c], _LIFTED_ROWS
+        ):
+            work = share.fraction * arrays.duration[:, c] / built.unit
+            for node in np.flatnonzero(arrays.node_class == c).tolist():
+                m.energy.add(built.on_node(node, work) + first_release <= m.makespan)
+
+
+def add_imbalance(built: FlowModel) -> None:
+    """The greatest and the least load in each resource, over the nodes that have some."""
+    arrays, m, resources = built.arrays, built.model, range(built.arrays.resources)
+    m.high = pyo.Var(resources, domain=pyo.NonNegativeReals)
+    m.low = pyo.Var(resources, domain=pyo.NonNegativeReals)
+    m.load_range = pyo.ConstraintList()
+    for node, c in enumerate(arrays.node_class):
+        for r in np.flatnonzero(arrays.capacity[c]).tolist():
+            work = arrays.imbalance_rate[c, r] * arrays.duration[:, c] * arrays.demand[:, r]
+            m.load_range.add(m.low[r] <= built.on_node(node, work))
+            m.load_range.add(built.on_node(node, work) <= m.high[r])
+    m.imbalance = pyo.Expression(expr=sum(m.high[r] - m.low[r] for r in resources))
+
+
+def add_flow_time(built: FlowModel) -> None:
+    """The weighted mean of end − release."""
+    arrays, m = built.arrays, built.model
+    stays = (m.end[j] - float(arrays.release[j] / built.unit) for j in range(arrays.jobs))
+    weights = arrays.flow_weight.tolist()
+    m.flow = pyo.Expression(expr=sum(w * stay for w, stay in zip(weights, stays, strict=True)))
+
+
+def break_symmetry(built: FlowModel) -> None:
+    """Keep only the plans that `symmetry.canonical` returns."""
+    arrays, m, weight = built.arrays, built.model, symmetry.job_weights(built.arrays)
+    m.symmetry = pyo.ConstraintList()
+    for group in symmetry.equal_jobs(arrays) if hasattr(m, "start") else ():
+        for earlier, later in pairwise(group):
+            m.symmetry.add(m.start[earlier] <= m.start[later])
+    for heavier, lighter in symmetry.equal_node_pairs(arrays):
+        if built.jobs_on[heavier]:
+            m.symmetry.add(built.on_node(heavier, weight) >= built.on_node(lighter, weight))
+    count = np.where(arrays.device_share > 0, 1, arrays.whole_devices)
+    for j, n, d in m.uses:
+        if d >= count[: j + 1][built.runs[: j + 1, arrays.node_class[n]]].sum():
+            m.uses[j, n, d].setub(0)
+
+
+def _pools(built: FlowModel) -> Iterator[list[Pool]]:
+    """The pools of each node, and of each device: those in one list have the same jobs."""
+    arrays, m = built.arrays, built.model
+    share = np.where(arrays.whole_devices > 0, AMOUNT_SCALE, arrays.device_share)
+    for node, c in enumerate(arrays.node_class):
+        present = {j: m.assign[j, node] for j in built.jobs_on[node]}
+        if shares := plain_shares(arrays, c):
+            yield [Pool(resource, present) for resource in shares]
+        limits = [Share(share, AMOUNT_SCALE)]
+        if arrays.device_memory[c] > 0:
+            limits.append(Share(arrays.job_memory, int(arrays.device_memory[c])))
+        for device in range(arrays.devices[c]):
+            on_device = {j: m.uses[j, node, device] for j in present if share[j]}
+            yield [Pool(limit, on_device) for limit in limits]
+
+
+def _binding(pools: list[Pool], conflict: np.ndarray) -> Iterator[Pool]:
+    """The pools that need a flow: three or more jobs can overfill them, and no other is tighter."""
+    present = pools[0].present
+    jobs = [i for i in present if sum(not conflict[i, j] for j in present) > 2]
+    kept: list[Share] = []
+    for (weight, capacity), _ in sorted(pools, key=lambda pool: -pool.share.fraction[jobs].sum()):
+        amounts = weight[jobs].astype(object)
+        implied = any(
+            (amounts * other.capacity <= other.weight[jobs].astype(object) * capacity).all()
+            for other in kept
+        )
+        if sum(amounts) > capacity and not implied:
+            kept.append(Share(weight, capacity))
+            yield Pool(kept[-1], {j: present[j] for j in jobs if weight[j]})
+
+
+def _add_pool_flow(m: Any, pool: Pool) -> None:
+    size = pool.share.fraction.tolist()
+    fresh = {j: m.passed.add() for j in pool.present}
+    passed = {pair: m.passed.add() for pair in permutations(pool.present, 2)}
+    m.conservation.add(sum(fresh.values()) <= 1)
+    for (i, j), amount in passed.items():
+        m.conservation.add(amount <= min(size[i], size[j]) * m.before[i, j])
+    for j, present in pool.present.items():
+        others = [i for i in pool.present if i != j]
+        m.conservation.add(fresh[j] + sum(passed[i, j] for i in others) == size[j] * present)
+        m.conservation.add(sum(passed[j, i] for i in others) <= size[j] * present)

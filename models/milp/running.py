@@ -1,0 +1,111 @@
+"""Run HiGHS, or another Pyomo solver, and report solutions and bounds as they come."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import pyomo.environ as pyo
+from pyomo.contrib.solver.common.results import TerminationCondition
+from pyomo.contrib.solver.solvers.highs import Highs
+
+from gpubalance.instances.files.errors import InputError
+from gpubalance.schedules.budget import Budget
+
+HIGHS = "highs"
+Values = Callable[[Any], float]
+
+
+def run(
+    model: Any,
+    solver_name: str,
+    budget: Budget,
+    absolute_gap: float,
+    warm: bool,
+    on_solution: Callable[[Values], object],
+    on_bound: Callable[[float], object],
+) -> None:
+    """Solve. The bound of an infeasible model is infinite.
+
+    A solver can overrun its limit and swallows Ctrl-C, so call this in a process that can be killed.
+    """
+    if solver_name != HIGHS:
+        return _run_other(model, solver_name, budget, on_solution, on_bound)
+    solver = Highs()
+    solver.set_instance(model)
+    _report_as_it_goes(solver, on_solution, on_bound)
+    options: dict[str, Any] = {"random_seed": budget.seed, "log_to_console": False}
+    if budget.iterations:
+        options["mip_max_nodes"] = budget.iterations
+    # HiGHS fixes its thread count for the life of the calling thread, so each solve gets a new one.
+    with ThreadPoolExecutor(1) as pool:
+        results = pool.submit(
+            solver.solve,
+            model,
+            load_solutions=False,
+            raise_exception_on_nonoptimal_result=False,
+            warmstart_discrete_vars=warm,
+            time_limit=None if budget.remaining == math.inf else max(budget.remaining, 1e-3),
+            threads=1 if budget.iterations else budget.workers,
+            rel_gap=0,  # the default calls 10,000,392 optimal where 10,000,383 is
+            abs_gap=absolute_gap,
+            solver_options=options,
+        ).result()
+    if results.incumbent_objective is not None:
+        values = results.solution_loader.get_vars()
+        on_solution(lambda variable: values.get(variable, 0.0))
+    if results.termination_condition == TerminationCondition.provenInfeasible:
+        on_bound(math.inf)
+    elif results.objective_bound is not None and math.isfinite(results.objective_bound):
+        on_bound(results.objective_bound)
+
+
+def require_solver(name: str) -> None:
+    if name != HIGHS and not (
+        name in pyo.SolverFactory and pyo.SolverFactory(name).available(False)
+    ):
+        raise InputError(f'Pyomo finds no solver named "{name}" on this machine.')
+
+
+def _report_as_it_goes(
+    solver: Any, on_solution: Callable[[Values], object], on_bound: Callable[[float], object]
+) -> None:
+    # Pyomo offers no callbacks, so this reaches past it. A test fails if these names change.
+    highs, column = solver._solver_model, solver._pyomo_var_to_solver_var_map
+    highest = -math.inf
+
+    def solution_found(event: Any) -> None:
+        values = event.data_out.mip_solution
+        on_solution(
+            lambda variable: values[column[id(variable)]] if id(variable) in column else 0.0
+        )
+
+    def bound_checked(event: Any) -> None:
+        nonlocal highest
+        if highest < event.data_out.mip_dual_bound < math.inf:
+            highest = event.data_out.mip_dual_bound
+            on_bound(highest)
+
+    highs.cbMipImprovingSolution.subscribe(solution_found)
+    highs.cbMipInterrupt.subscribe(bound_checked)
+
+
+def _run_other(
+    model: Any,
+    name: str,
+    budget: Budget,
+    on_solution: Callable[[Values], object],
+    on_bound: Callable[[float], object],
+) -> None:
+    """Only the bound that the solver reports counts: its "optimal" allows for a default gap."""
+    limit = {} if budget.remaining == math.inf else {"timelimit": max(1, int(budget.remaining))}
+    results = pyo.SolverFactory(name).solve(model, load_solutions=False, **limit)
+    if results.solver.termination_condition == pyo.TerminationCondition.infeasible:
+        on_bound(math.inf)
+        return
+    if len(results.solution) and results.solution(0).variable:
+        model.solutions.load_from(results)
+        on_solution(lambda variable: variable.value or 0.0)
+    bound = results.problem.lower_bound
+    if isinstance(bound, int | float) and math.isfinite(bound):
+        on_bound(bound)

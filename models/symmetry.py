@@ -1,0 +1,58 @@
+"""Equal jobs, nodes and devices, and the one of each set of mirror-image plans that models keep.
+
+Any plan becomes canonical in three steps, none of which undoes an earlier one or changes an
+objective: equal jobs start in order of index, equal nodes carry falling weight, and a node's
+devices are numbered in the order in which the jobs, by index, first use them.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from gpubalance.instances.arrays import Arrays
+from gpubalance.schedules.plan import Plan, copy_plan, device_list, device_set
+
+
+def equal_jobs(arrays: Arrays) -> list[list[int]]:
+    """Sets of two or more jobs that nothing tells apart."""
+    columns = (arrays.duration, arrays.demand, arrays.release, arrays.gang, arrays.job_memory)
+    groups: dict[tuple[bytes, int], list[int]] = {}
+    for job, row in enumerate(np.column_stack(columns)):
+        groups.setdefault((row.tobytes(), arrays.weight[job]), []).append(job)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def equal_node_pairs(arrays: Arrays) -> list[tuple[int, int]]:
+    """Each node with the next of its class."""
+    members = (np.flatnonzero(arrays.node_class == c).tolist() for c in range(arrays.classes))
+    return [pair for nodes in members for pair in pairwise(nodes)]
+
+
+def job_weights(arrays: Arrays) -> np.ndarray:
+    """[job] small integers, equal for equal jobs, by which equal nodes are ordered."""
+    return 1 + np.unique(arrays.fastest, return_inverse=True)[1]
+
+
+def canonical(arrays: Arrays, plan: Plan) -> Plan:
+    plan = _jobs_in_order(arrays, plan)
+    weight = np.bincount(plan.node, job_weights(arrays)[arrays.slot_job], arrays.nodes)
+    renamed = np.empty(arrays.nodes, np.int64)
+    renamed[np.lexsort((-weight, arrays.node_class))] = np.argsort(arrays.node_class, kind="stable")
+    plan.node[:] = renamed[plan.node]
+    numbers: list[dict[int, int]] = [{} for _ in range(arrays.nodes)]
+    for slot, node in enumerate(plan.node):
+        used = numbers[node]
+        plan.devices[slot] = device_set(
+            [used.setdefault(device, len(used)) for device in device_list(plan.devices[slot])]
+        )
+    return plan
+
+
+def _jobs_in_order(arrays: Arrays, old: Plan) -> Plan:
+    new, first = copy_plan(old), arrays.first_slot
+    for group in equal_jobs(arrays):
+        for job, source in zip(group, sorted(group, key=lambda j: old.start[j]), strict=True):
+            slots, from_slots = slice(*first[job : job + 2]), slice(*first[source : source + 2])
+            new.start[job] = old.start[source]
+            new.node[slots], new.devices[slots] = old.node[from_slots], old.devices[from_slots]
+    return new

@@ -1,0 +1,178 @@
+"""What a method achieved, and its file: JSON, version 1."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from gpubalance.instances.files.documents import document_lines
+from gpubalance.instances.files.text import PathLike, write_text
+from gpubalance.schedules.bound import Bound
+from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN
+from gpubalance.schedules.schedule import Placement, Schedule
+
+FORMAT = "gpubalance-result"
+VERSION = 1
+Status = Literal["optimal", "feasible", "infeasible", "unknown", "skipped", "error"]
+
+
+@dataclass(frozen=True)
+class ObjectiveValue:
+    """One objective of a result.
+
+    Attributes:
+        name: "makespan", "imbalance" or "flow".
+        value: None where there is no schedule.
+        bound: None where the method proves none. It holds among the schedules that meet the cap
+            and are no worse than this one on the earlier objectives.
+        argument: What proved the bound.
+        bound_from_start: True if an exact model was given this bound and did not improve it.
+    """
+
+    name: str
+    value: float | None
+    bound: float | None = None
+    argument: str | None = None
+    bound_from_start: bool = False
+
+
+@dataclass(frozen=True)
+class Gap:
+    """How far a value is from optimal: the truth lies from `to_best_known` to `to_bound`.
+
+    Both are (value − reference) / reference, but value − reference for imbalance.
+
+    Attributes:
+        to_bound: The gap to the proven bound. This is the one to publish.
+        to_best_known: The gap to the best schedule known in the same scope.
+        bound: The proven bound.
+        best_known: That schedule's value.
+        proven: Whether the two meet, so that the gap is exact.
+        argument: What proved the bound.
+        caps: The scope of the bound; empty for all schedules.
+    """
+
+    to_bound: float
+    to_best_known: float
+    bound: float
+    best_known: float
+    proven: bool
+    argument: str
+    caps: Mapping[str, float]
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """One method's answer on one instance. Any schedule in it has passed the checker.
+
+    Attributes:
+        instance: The instance's name.
+        method: The method's name.
+        status: "optimal" (every objective proven), "feasible", "infeasible" (proven, under a
+            cap), "unknown" (no schedule), or, in a comparison or study, "skipped" or "error".
+        objectives: Value and bound for each objective, in order.
+        metrics: All metrics; empty where there is no schedule.
+        seconds: The whole solve, without the one-time compiling.
+        schedule: Empty where there is none.
+        reason: Why there is no schedule.
+        online: True if the method did not see the future.
+        interrupted: True if Ctrl-C ended the solve.
+        schedule_from_start: True if an exact model did not improve the schedule it was given.
+        bounds: Every bound proven on the way, each with its scope.
+        gaps: By objective; filled in by `compare`.
+        history: The seconds and objective values of each improvement.
+        settings: The seed and the limits.
+        versions: Of Python and the libraries.
+    """
+
+    instance: str
+    method: str
+    status: Status
+    objectives: Sequence[ObjectiveValue] = ()
+    metrics: Mapping[str, Any] = field(default_factory=dict)
+    seconds: float = 0.0
+    schedule: Schedule = field(default_factory=lambda: Schedule(()))
+    reason: str | None = None
+    online: bool = False
+    interrupted: bool = False
+    schedule_from_start: bool = False
+    bounds: Sequence[Bound] = ()
+    gaps: Mapping[str, Gap] = field(default_factory=dict)
+    history: Sequence[Mapping[str, float]] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    versions: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def makespan(self) -> float | None:
+        return self.metrics.get(MAKESPAN)
+
+    @property
+    def imbalance(self) -> float | None:
+        return self.metrics.get(IMBALANCE)
+
+    @property
+    def flow(self) -> float | None:
+        return self.metrics.get(FLOW)
+
+    @property
+    def bound(self) -> float | None:
+        """The bound on the first objective."""
+        return self.objectives[0].bound if self.objectives else None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as its file holds it."""
+        return self._head() | {"placements": list(map(_placement_entry, self.schedule))}
+
+    def save(self, path: PathLike) -> None:
+        """Write the result as JSON, atomically."""
+        write_text(path, self._lines())
+
+    def __repr__(self) -> str:
+        values = ", ".join(
+            f"{o.name} {number(o.value)} (bound {number(o.bound)})" for o in self.objectives
+        )
+        return (
+            f"<Result of {self.method} on {self.instance}: {self.status}; {self.reason or values}>"
+        )
+
+    def _repr_html_(self) -> str:
+        import pandas as pd
+
+        facts = {"instance": self.instance, "status": self.status, "reason": self.reason}
+        facts |= {f"{o.name} bound": number(o.bound) for o in self.objectives if o.bound}
+        facts |= {name: number(v) for name, v in self.metrics.items() if name != "utilisation"}
+        shown = {name: value for name, value in facts.items() if value is not None}
+        return pd.DataFrame(shown | {"seconds": f"{self.seconds:.2f}"}, [self.method]).to_html()
+
+    def _lines(self) -> Iterator[str]:
+        return document_lines(self._head(), {"placements": map(_placement_entry, self.schedule)})
+
+    def _head(self) -> dict[str, Any]:
+        head = {"format": FORMAT, "version": VERSION} | vars(self)
+        del head["schedule"]
+        head["bounds"] = [bound_entry(bound) for bound in self.bounds]
+        return json.loads(json.dumps(head, default=asdict))
+
+
+def number(value: float | None) -> str:
+    """A value for people: whole times in full, and others to 3 decimals."""
+    return "-" if value is None else f"{value:.3f}".rstrip("0").rstrip(".")
+
+
+def bound_text(value: float) -> str:
+    """A bound for people, rounded down so that what is printed still holds."""
+    return f"{math.floor(round(value * 1e6, 3)) / 1e6:.6f}".rstrip("0").rstrip(".")
+
+
+def bound_entry(bound: Bound) -> dict[str, Any]:
+    """JSON has no infinity, so a proof that nothing meets the caps has the value null."""
+    return asdict(bound) | {"value": None if bound.value == math.inf else bound.value}
+
+
+def _placement_entry(placement: Placement) -> dict[str, Any]:
+    entry = {"job": placement.job, "node": placement.node}
+    times = {"start": placement.start, "end": placement.end}
+    return (
+        entry | times | ({} if placement.devices is None else {"devices": list(placement.devices)})
+    )

@@ -1,0 +1,134 @@
+"""Every schedule of a tiny instance, from the problem's definition and the `Instance` alone."""
+
+from collections import namedtuple
+from fractions import Fraction
+from functools import cache
+from itertools import combinations, product
+
+Run = namedtuple("Run", "job node start end devices")
+
+
+@cache
+def exact(number):
+    return Fraction(str(number))
+
+
+def need(job, resource):
+    return exact(job.demand.get(resource, 0))
+
+
+def has(node, resource):
+    return exact(node.capacity.get(resource, 0))
+
+
+def node_sets(instance, job):
+    def suits(node):
+        memory_fits = node.gpu_memory is None or job.gpu_memory <= node.gpu_memory
+        room = all(need(job, r) <= has(node, r) for r in instance.resources)
+        return memory_fits and room and job.duration_on(node.gpu_type)
+
+    sets = combinations(filter(suits, instance.nodes), job.nodes)
+    return [nodes for nodes in sets if len({node.gpu_type for node in nodes}) == 1]
+
+
+def fits(instance, job, node, devices, running):
+    here = [run for run in running if run.node is node]
+    if any(
+        need(job, r) + sum(need(run.job, r) for run in here) > has(node, r)
+        for r in instance.resources
+    ):
+        return False
+    for device in devices:
+        users = [job, *(run.job for run in here if device in run.devices)]
+        if sum(min(need(user, "gpu"), 1) for user in users) > 1:
+            return False
+        if node.gpu_memory is not None and sum(exact(u.gpu_memory) for u in users) > exact(
+            node.gpu_memory
+        ):
+            return False
+    return True
+
+
+def device_sets(instance, job, node, runs):
+    if instance.gpu_sharing == "pooled" or not any(0 < need(j, "gpu") < 1 for j in instance.jobs):
+        return [()]
+    count = -(-need(job, "gpu") // 1)
+    used = max((d + 1 for run in runs if run.node is node for d in run.devices), default=0)
+    return list(combinations(range(min(used + count, int(has(node, "gpu")))), count))
+
+
+def schedules(instance, runs=(), left=None):
+    """Jobs in order of start, each as early as it fits: any schedule is no better than one of these."""
+    left = instance.jobs if left is None else left
+    if not left:
+        yield runs
+    now = runs[-1].start if runs else 0
+    for job in left:
+        first = max(now, exact(job.release))
+        times = sorted({first, *(run.end for run in runs if run.end > first)})
+        for nodes in node_sets(instance, job):
+            for devices in product(*(device_sets(instance, job, node, runs) for node in nodes)):
+                places = list(zip(nodes, devices, strict=True))
+                start = next(
+                    time
+                    for time in times
+                    if all(
+                        fits(instance, job, *place, [r for r in runs if r.end > time])
+                        for place in places
+                    )
+                )
+                end = start + exact(job.duration_on(nodes[0].gpu_type))
+                new = tuple(Run(job, node, start, end, chosen) for node, chosen in places)
+                yield from schedules(
+                    instance, runs + new, [other for other in left if other is not job]
+                )
+
+
+def imbalance(instance, placed):
+    options = {job.name: node_sets(instance, job) for job in instance.jobs}
+    counted = [n for n in instance.nodes if any(n in s for sets in options.values() for s in sets)]
+    terms = []
+    for r in instance.resources:
+        least_work = sum(
+            job.nodes
+            * need(job, r)
+            * min(exact(job.duration_on(s[0].gpu_type)) for s in options[job.name])
+            for job in instance.jobs
+        )
+        loads = [
+            sum(
+                exact(j.duration_on(n.gpu_type)) * need(j, r)
+                for j in instance.jobs
+                if (j.name, n.name) in placed
+            )
+            / has(n, r)
+            for n in counted
+            if has(n, r)
+        ]
+        if least_work:
+            terms.append((max(loads) - min(loads)) / (least_work / sum(has(n, r) for n in counted)))
+    return sum(terms) / len(terms) if terms else 0
+
+
+def all_values(instance):
+    """The makespan, imbalance and flow of every such schedule."""
+    found, total_weight = set(), sum(exact(job.weight) for job in instance.jobs)
+    for runs in schedules(instance):
+        stays = {
+            run.job.name: exact(run.job.weight) * (run.end - exact(run.job.release)) for run in runs
+        }
+        placed = frozenset((run.job.name, run.node.name) for run in runs)
+        found.add((max(run.end for run in runs), placed, sum(stays.values()) / total_weight))
+    balance = {placed: imbalance(instance, placed) for placed in {placed for _, placed, _ in found}}
+    return [
+        {"makespan": float(m), "imbalance": float(balance[p]), "flow": float(f)}
+        for m, p, f in found
+    ]
+
+
+def optimum(values, objectives, cap=None):
+    """The lexicographic optimum as a list, or None if nothing meets the cap."""
+    within = [
+        [v[name] for name in objectives] for v in values if cap is None or v["makespan"] <= cap
+    ]
+    return min(within, default=None)

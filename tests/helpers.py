@@ -1,0 +1,57 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import gpubalance as gb
+from gpubalance.evaluation.methods import BUILT_IN
+from gpubalance.instances.arrays import arrays_of
+from gpubalance.schedules.budget import Budget
+from gpubalance.schedules.goal import Goal
+from gpubalance.schedules.incumbent import Incumbent
+
+EXACT = ["cpsat", "milp"]
+METHODS = list(BUILT_IN)
+
+
+def job(duration=10, nodes=1, release=0, weight=1, gpu_memory=0, **demand):
+    return gb.Job(
+        "j", demand, duration, nodes=nodes, release=release, weight=weight, gpu_memory=gpu_memory
+    )
+
+
+def node(gpu_type="none", gpu_memory=None, **capacity):
+    return gb.Node("n", capacity, gpu_type=gpu_type, gpu_memory=gpu_memory)
+
+
+def instance_of(nodes, jobs, **options):
+    """Names them n0, n1, ... and j0, j1, ..."""
+    resources = list(dict.fromkeys(r for each in nodes for r in each.capacity))
+    return gb.Instance(
+        resources,
+        [replace(each, name=f"n{i}") for i, each in enumerate(nodes)],
+        [replace(each, name=f"j{i}") for i, each in enumerate(jobs)],
+        **options,
+    )
+
+
+def solve(instance, method, **options):
+    """With a budget that does not depend on the machine's speed."""
+    return gb.solve(
+        instance, method, **{"iterations": 20_000 if method in EXACT else 200} | options
+    )
+
+
+def search_here(instance, method, objective, cap=None):
+    """A method with no start, in this process."""
+    arrays, goal = arrays_of(instance), Goal.parse(objective, cap)
+    incumbent = Incumbent(arrays, goal)
+    BUILT_IN[method].load()(arrays, goal, Budget(iterations=100_000), incumbent)
+    return incumbent
+
+
+def command(*words):
+    return [sys.executable, "-m", "gpubalance", *map(str, words)]
+
+
+def run_cli(*words, cwd=None):
+    return subprocess.run(command(*words), capture_output=True, text=True, cwd=cwd, check=False)

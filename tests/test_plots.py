@@ -1,0 +1,60 @@
+import io
+from itertools import combinations
+
+import pytest
+
+import gpubalance as gb
+from gpubalance.reports.plots.lanes import Bar, stack
+from tests.helpers import solve
+
+OF_A_SCHEDULE = [gb.plot, gb.plot_gantt, gb.plot_load, gb.plot_utilisation, gb.plot_graph]
+
+
+@pytest.mark.parametrize("draw", OF_A_SCHEDULE)
+@pytest.mark.parametrize(("family", "jobs", "nodes"), [("shared", 10, 3), ("gang", 1000, 120)])
+def test_row_labels_never_overlap(draw, family, jobs, nodes):
+    instance = gb.generate(family, jobs=jobs, nodes=nodes)
+    figure = draw(instance, solve(instance, "lpt"))
+    figure.draw_without_rendering()
+    for axes in figure.axes:
+        boxes = [label.get_window_extent() for label in axes.get_yticklabels()]
+        assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+
+
+@pytest.mark.parametrize("draw", OF_A_SCHEDULE)
+def test_names_are_not_read_as_formulas(draw):
+    odd = r"$\nonesuch{$"
+    instance = gb.Instance(
+        [odd],
+        [gb.Node(odd, {odd: 2}, gpu_type=odd)],
+        [gb.Job(odd, {odd: 1}, 1), gb.Job("_", {}, 1)],
+        name=odd,
+    )
+    draw(instance, solve(instance, "lpt")).savefig(text := io.StringIO(), format="svg")
+    assert "nonesuch" in text.getvalue()
+
+
+def test_bars_fill_their_demand_and_never_overlap():
+    instance = gb.generate("shared", jobs=60, nodes=1)
+    bars = [
+        Bar(p.start, p.end, instance.job(p.job).demand["gpu"], p.devices)
+        for p in solve(instance, "graph").schedule
+    ]
+    pieces = list(stack(bars, 8))
+    for index, bar in enumerate(bars):
+        assert sum(high - low for i, low, high in pieces if i == index) == pytest.approx(bar.amount)
+    for (i, low, high), (j, other_low, other_high) in combinations(pieces, 2):
+        assert (
+            bars[i].end <= bars[j].start
+            or bars[j].end <= bars[i].start
+            or high <= other_low
+            or other_high <= low
+        )
+
+
+def test_a_method_keeps_its_colour_in_every_picture():
+    instance = gb.generate("mixed", jobs=6, nodes=2)
+    results = [solve(instance, method) for method in ("lpt", "graph")]
+    convergence = gb.plot_convergence(results).axes[0].lines[:2]
+    placed = gb.plot_pareto(gb.pareto(instance, time_limit=600), results[::-1]).axes[0].lines[:0:-1]
+    assert [line.get_color() for line in convergence] == [line.get_color() for line in placed]
