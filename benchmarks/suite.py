@@ -75,7 +75,8 @@ def certify_50() -> None:
             result = gb.solve(instance, "cpsat", objective="makespan", time_limit=seconds)
             gap = result.makespan / result.bound - 1
             print(
-                f"{instance.name}, {seconds} s: {result.makespan} / {result.bound} = {gap:.1%} in {result.seconds:.1f} s"
+                f"{instance.name}, {seconds} s: {result.makespan} / {result.bound} "
+                f"= {gap:.1%} in {result.seconds:.1f} s"
             )
 
 

@@ -173,7 +173,7 @@ def _build(instance: Instance) -> Arrays:
     release = _thousandths(np.array([job.release for job in jobs], float))
     tick = math.gcd(int(np.gcd.reduce(duration, axis=None)), int(np.gcd.reduce(release)))
 
-    used = np.flatnonzero(table.demand.any(axis=0))
+    used = np.flatnonzero(table.demand.any(axis=0)).tolist()
     demand = np.zeros((len(jobs), len(used)), np.int64)
     capacity = np.zeros((len(classes), len(used)), np.int64)
     for column, r in enumerate(used):

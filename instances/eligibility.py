@@ -85,7 +85,8 @@ def why_no_fit(job: Job, nodes: Sequence[Node]) -> str:
 
 def _classes(resources: Sequence[str], nodes: Sequence[Node]) -> tuple[np.ndarray, list[Node]]:
     index: dict[tuple[object, ...], int] = {}
-    node_class, examples = [], []
+    node_class: list[int] = []
+    examples: list[Node] = []
     for node in nodes:
         key = (node.gpu_type, node.gpu_memory, *(node.capacity.get(r, 0) for r in resources))
         if key not in index:

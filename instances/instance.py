@@ -72,7 +72,7 @@ class Instance:
         """The nodes that could run the job if they were empty."""
         table = self._eligibility
         row = table.duration[self._job_index[job if isinstance(job, str) else job.name]]
-        return [self.nodes[n] for n in np.flatnonzero(np.isfinite(row)[table.node_class])]
+        return [self.nodes[n] for n in np.flatnonzero(np.isfinite(row)[table.node_class]).tolist()]
 
     @cached_property
     def shares_devices(self) -> bool:

@@ -13,6 +13,7 @@ from gpubalance.instances.limits import MAX_AMOUNT, MAX_TIME
 from gpubalance.instances.units import AMOUNT_SCALE, TIME_SCALE, millionths, thousandths, unscaled
 
 GPU = "gpu"
+_NUMBERS: Any = (float, Real)  # float first: the abstract class is slow to test
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +114,7 @@ def _require_text(field: str, value: Any) -> None:
 def _number(field: str, value: Any, most: int) -> float:
     if type(value) is int and 0 <= value <= most:
         return value
-    if isinstance(value, bool) or not isinstance(value, float | Real):
+    if isinstance(value, bool) or not isinstance(value, _NUMBERS):
         raise InputError(f"{field} must be a number, not {value!r}.")
     if not -math.inf < value < math.inf:
         raise InputError(f"{field} must be finite, not {value}.")

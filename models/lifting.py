@@ -137,7 +137,7 @@ def _cliques(arrays: Arrays, node_class: int, plain: list[Share]) -> Iterator[Sh
     """Greedy sets of jobs that conflict in pairs, in whichever resource."""
     conflict = conflicts(plain, arrays.jobs)
     order = np.argsort(-conflict.sum(axis=1), kind="stable")
-    covered = ~conflict.any(axis=1)
+    covered = conflict.sum(axis=1) == 0
     for _ in range(_CLIQUES):
         if covered.all():
             return

@@ -30,7 +30,7 @@ def measure(instance: Instance, schedule: Schedule) -> dict[str, Any]:
     makespan = unscaled(int(runs.end.max()), TIME_SCALE)
     work = node_work(instance, runs)
     span = int(runs.end.max() - release.min())
-    present = np.flatnonzero(capacity.any(axis=0))
+    present = np.flatnonzero(capacity.any(axis=0)).tolist()
     return {
         "makespan": makespan,
         "imbalance": _imbalance(instance, work, capacity),

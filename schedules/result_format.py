@@ -35,7 +35,8 @@ class BoundEntry(BaseModel):
     caps: dict[str, int | float]
 
     def bound(self) -> Bound:
-        return Bound(**vars(self) | {"value": math.inf if self.value is None else self.value})
+        value = math.inf if self.value is None else self.value
+        return Bound(self.objective, value, self.argument, self.caps)
 
 
 class _ResultFile(BaseModel):

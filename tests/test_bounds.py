@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import gpubalance as gb
 from gpubalance.evaluation.references import References
 from gpubalance.instances.arrays import arrays_of
-from gpubalance.models.bounds import subset
+from gpubalance.models.bounds import configurations, subset
 from gpubalance.models.bounds.assignment import prove_by_assignment
 from gpubalance.models.bounds.balance import balance_bound
 from gpubalance.models.bounds.busy_time import busy_time_bound, fastest_runs_bound
@@ -57,6 +57,21 @@ def test_the_assignment_relaxation_is_valid(instance, objective, position):
     prove_by_assignment(objective, incumbent, BUDGET)
     assert incumbent.bounds
     assert_valid(incumbent.bounds, values)
+
+
+@given(instances(most_nodes=2))
+def test_the_configuration_lp_is_valid(instance):
+    if configurations.suits(arrays := arrays_of(instance)):
+        bound = configurations.configuration_bound(arrays, 0, BUDGET)
+        assert_valid([bound], brute_force.all_values(instance))
+        assert bound.value > 0
+
+
+def test_the_configuration_lp_sees_an_odd_cycle_of_conflicts():
+    # Neighbours in a ring of five share a resource, so at most two of the five run at once.
+    ring = [job(2, **{f"r{i}": 1, f"r{(i + 1) % 5}": 1}) for i in range(5)]
+    arrays = arrays_of(instance_of([node(**{f"r{i}": 1 for i in range(5)})], ring))
+    assert configurations.configuration_bound(arrays, 0, BUDGET).value == 6
 
 
 @given(instances())

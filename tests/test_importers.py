@@ -6,7 +6,10 @@ import gpubalance as gb
 from tests.helpers import instance_of, job, node, solve
 
 NODES = "name,gpu_type,gpu_memory,gpu,cpu,count\nbig,A100,40,8,64,2\nsmall,T4,,2,16.5,\n"
-JOBS = "name,gpu,cpu,duration_A100,duration_T4,release\n007,0.5,2.25,10,30,0\nNA,8,4,1200.5,,3\n=1+1,1,1,5,6,\n"
+JOBS = (
+    "name,gpu,cpu,duration_A100,duration_T4,release\n"
+    "007,0.5,2.25,10,30,0\nNA,8,4,1200.5,,3\n=1+1,1,1,5,6,\n"
+)
 
 
 @pytest.fixture
@@ -176,7 +179,10 @@ def test_alibaba_2023(load):
 
 
 def test_alibaba_2020(load):
-    tasks = "j,worker,2.0,Terminated,100.0,160.0,250.0,7.5,25.0,T4\nj,ps,1.0,Failed,100.0,,100.0,1.0,,\nk,ps,1.0,Terminated,5.0,9.0,100.0,1.0,,\n"
+    tasks = (
+        "j,worker,2.0,Terminated,100.0,160.0,250.0,7.5,25.0,T4\n"
+        "j,ps,1.0,Failed,100.0,,100.0,1.0,,\nk,ps,1.0,Terminated,5.0,9.0,100.0,1.0,,\n"
+    )
     instance, report = load("alibaba-2020", tasks, "m1,T4,96,512,2\nm2,T4,96,512,2\n")
     assert instance.jobs[0] == gb.Job(
         "j/worker", {"gpu": 0.25, "cpu": 2.5, "memory": 7.5}, 60, nodes=2

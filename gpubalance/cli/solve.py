@@ -71,7 +71,8 @@ def _print(result: Result) -> None:
             scope = f" at this {scope}" if scope else ""
             given = ", as given at the start" * objective.bound_from_start
             print(
-                f"{'bound':12}{objective.name} >= {bound_text(objective.bound)}{scope} ({objective.argument}{given})"
+                f"{'bound':12}{objective.name} >= {bound_text(objective.bound)}{scope} "
+                f"({objective.argument}{given})"
             )
     if result.schedule_from_start:
         print("The schedule is the one that it started from.")

@@ -117,7 +117,7 @@ def _states(
 def _ranked(job: str, choice: Any, nodes: list[NodeState], decision: Decision) -> list[int]:
     """The nodes that the policy named, and then the others, from which a gang is filled."""
     offered = {state.name: int(node) for state, node in zip(nodes, decision.nodes, strict=True)}
-    names = [
+    names: list[Any] = [
         getattr(n, "name", n) for n in (choice if isinstance(choice, list | tuple) else [choice])
     ]
     if not names or not all(isinstance(name, str) and name in offered for name in names):

@@ -75,8 +75,10 @@ class References:
             return
         goal = Goal((objective,), max_makespan)
         incumbent = Incumbent(arrays_of(self.instance), goal)
-        for finding in (*self.bounds, *self._plans):
-            incumbent.take(finding)
+        for bound in self.bounds:
+            incumbent.prove(bound)
+        for known in self._plans:
+            incumbent.offer(known)
         given = incumbent.plan
         try:
             prepare_start(incumbent, budget, for_bound=True)

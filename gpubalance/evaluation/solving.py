@@ -189,7 +189,8 @@ def _run_users_own(
         "time_limit": settings.time_limit,
         "iterations": settings.iterations,
     }
-    budget, schedule, details = settings.budget(), None, {}
+    budget, schedule = settings.budget(), None
+    details: dict[str, Any] = {}
     with stopping_on_interrupt(budget):
         if isolate:
             allowed = 1.1 * (settings.time_limit or math.inf) + 1

@@ -55,7 +55,8 @@ def render_report(design: Design, study: Study) -> str:
         .from_string(template)
         .render(
             title=f"Study: {design.path.stem}",
-            summary=f"{len(runs):,} runs: {len(design.methods)} method(s) × {len(design.cases):,} instance(s) × "
+            summary=f"{len(runs):,} runs: {len(design.methods)} method(s) × "
+            f"{len(design.cases):,} instance(s) × "
             f"{len(design.settings)} seed(s), minimising {', then '.join(design.goal.objectives)}.",
             warnings=list(_warnings(runs)),
             sections=[{"title": title, "parts": parts} for title, parts in sections.items()],

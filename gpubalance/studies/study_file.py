@@ -172,12 +172,12 @@ def _method(given: MethodLike, folder: Path) -> Method:
 
 
 def _grid(group: _Instances) -> list[tuple[Any, ...]]:
-    axes = (
+    axes: tuple[list[Any], ...] = (
         group.family or [],
         group.jobs,
         group.nodes,
         group.heterogeneity,
-        group.load or [None],
+        list(group.load or ()) or [None],
         group.seeds,
     )
     check_count("instances", math.prod(map(len, axes)), MAX_RUNS)

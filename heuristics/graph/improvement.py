@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,6 @@ from gpubalance.heuristics.graph.edges import Edges
 from gpubalance.heuristics.graph.pace import Pace
 from gpubalance.heuristics.graph.sharding import deal, shard_count
 from gpubalance.heuristics.graph.state import Layout, new_layout, new_trial
-from gpubalance.heuristics.graph.tune import P
 from gpubalance.heuristics.graph.weighing import Makespans, Weighing
 from gpubalance.heuristics.placement.packing import Packed
 from gpubalance.schedules.budget import Budget
@@ -29,10 +29,10 @@ from gpubalance.schedules.incumbent import Incumbent
 from gpubalance.schedules.plan import Plan, copy_plan
 
 SMALL_JOBS = 80
-_FIRST_CYCLE_STEPS = P("cyc", 1000)  # for each chain and pair of jobs
+_FIRST_CYCLE_STEPS = 1000  # for each chain and pair of jobs
 _CYCLE_GROWTH = 1.1
 _ROUNDS_PER_CYCLE = 12
-_STEPS_PER_SLOT = P("sps", 500)
+_STEPS_PER_SLOT = 500
 _FEWEST_STEPS, _MOST_STEPS = 100_000, 1_000_000  # in one kernel call, which Ctrl-C waits for
 
 
@@ -112,10 +112,9 @@ class Improvement:
     ) -> None:
         makespans = self._makespans(objective)
         work = [self._tasks(objective, makespans, chain, shards, steps, cooled) for chain in chains]
-        for _ in self.pool.map(
-            lambda task: budget.spent or self._anneal(task), [t for ts in work for t in ts]
-        ):
-            pass
+        list(
+            self.pool.map(partial(self._anneal, budget), [task for tasks in work for task in tasks])
+        )
         for chain, (task, *_) in zip(chains, work, strict=True):
             self.incumbent.offer(task.best)
             chain.plan = task.layout.plan
@@ -158,7 +157,9 @@ class Improvement:
             self.bound, ticks(best), ticks(caps[MAKESPAN]) if MAKESPAN in caps else None
         )
 
-    def _anneal(self, task: _Task) -> None:
+    def _anneal(self, budget: Budget, task: _Task) -> None:
+        if budget.spent:
+            return
         if not hasattr(self._scratch, "trial"):
             self._scratch.trial = new_trial(self.arrays, self.packed)
         anneal(self.packed, task.costs, task.layout, self._scratch.trial, *task[2:])

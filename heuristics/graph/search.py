@@ -10,7 +10,6 @@ from gpubalance.heuristics.graph.construction import Construction
 from gpubalance.heuristics.graph.edges import price_edges
 from gpubalance.heuristics.graph.improvement import SMALL_JOBS, Improvement
 from gpubalance.heuristics.graph.pace import Pace
-from gpubalance.heuristics.graph.tune import P
 from gpubalance.heuristics.placement.given_nodes import shift_left, start_in_order
 from gpubalance.heuristics.placement.packing import Packed, pack
 from gpubalance.instances.arrays import Arrays
@@ -25,7 +24,7 @@ from gpubalance.schedules.plan import Plan
 
 STAGES = ("prices", "reservations", "repeats", "exchanges", "balance")
 _CONSTRUCTION_STEPS = 60  # what one job of a construction counts against an iteration budget
-_MOST_CONSTRUCTIONS = P("most", 150)  # for each lane; later ones add nothing
+_MOST_CONSTRUCTIONS = 150  # for each lane; later ones add nothing
 
 
 def search(
@@ -77,7 +76,7 @@ def _construct(
     # First something to hand back. Where arrivals decide the makespan, this is also the answer.
     if quick := lines[0].build_quickly(budget, breadth=4):
         incumbent.offer(quick)
-    share = 0.03 if arrays.jobs <= SMALL_JOBS else P("cshare", 0.2)
+    share = 0.03 if arrays.jobs <= SMALL_JOBS else 0.15
     pace, best, rounds = Pace(budget.share(share)), None, 0
     while not (
         budget.spent or (incumbent.plan and incumbent.settled(incumbent.goal.objectives[0]))
@@ -102,7 +101,7 @@ def _improve(
         improvement.lower(MAKESPAN, opening, budget.share(0.9), lambda: incumbent.plan is not None)
     objectives = incumbent.goal.objectives[:stages]
     for objective in objectives if incumbent.plan else ():
-        share = 1.0 if objective == objectives[-1] else 0.5 if small else P("mshare", 0.8)
+        share = 1.0 if objective == objectives[-1] else 0.5 if small else 0.85
         prove_by_prices(objective, incumbent, energy, budget.share(0.1))
         if objective == FLOW:
             _offer_short_jobs_first(incumbent, improvement.packed)

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from gpubalance.heuristics.graph.tune import P
 from gpubalance.instances.arrays import Arrays
 
 _SHARD_NODES = 15
@@ -14,7 +13,7 @@ _WHOLE_TYPE_NODES = 64  # up to here, shards keep the nodes of a type together f
 
 def shard_count(arrays: Arrays, lanes: int) -> int:
     if _by_type(arrays):
-        return min(lanes, len(np.unique(arrays.class_type)) - 1) or 1 if P("tshard", 1) else 1
+        return min(lanes, len(np.unique(arrays.class_type)) - 1) or 1
     wanted = math.ceil(arrays.nodes / _SHARD_NODES / lanes) * lanes
     return max(1, min(wanted, arrays.nodes // _FEWEST_SHARD_NODES))
 

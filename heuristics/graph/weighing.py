@@ -9,7 +9,6 @@ import numpy as np
 
 from gpubalance.heuristics.graph.costs import Costs
 from gpubalance.heuristics.graph.edges import Edges
-from gpubalance.heuristics.graph.tune import P
 from gpubalance.heuristics.placement.packing import records
 from gpubalance.heuristics.placement.timeline import NEVER
 from gpubalance.instances.arrays import Arrays
@@ -36,6 +35,23 @@ _WEIGHTS = {
 }
 
 
+class _Style(NamedTuple):
+    """How makespan is searched for."""
+
+    hot: float
+    cold: float
+    ambition: float
+    late_end: float
+    work: float
+    early: float
+
+
+_SMALL = _Style(hot=0.2, cold=0.02, ambition=0.0, late_end=1.5, work=0.4, early=0.0)
+_LARGE = _Style(hot=0.08, cold=0.006, ambition=0.7, late_end=1.5, work=1.0, early=0.0)
+# Pinned gangs keep a gain in the middle from reaching the end, so early work is its own reward.
+_WITH_GANGS = _Style(hot=0.02, cold=0.003, ambition=0.6, late_end=4.0, work=0.3, early=2.0)
+
+
 class Makespans(NamedTuple):
     """In ticks."""
 
@@ -50,7 +66,7 @@ class Weighing:
     def __init__(self, arrays: Arrays, edges: Edges, goal: Goal, small: bool) -> None:
         self.arrays, self.goal, self.small = arrays, goal, small
         self.job_size = float(np.maximum(edges.cost.min(axis=1), 1e-3 * arrays.fastest).mean())
-        self._has_gangs = not small and arrays.gang.max() > 1
+        self.style = _SMALL if small else _LARGE if arrays.gang.max() == 1 else _WITH_GANGS
         self._fixed = (
             edges.rate,
             edges.worth,
@@ -92,24 +108,24 @@ class Weighing:
 
     def _to_shorten(self, makespans: Makespans, cooled: float) -> dict[str, float]:
         bound, best, _ = makespans
+        style = self.style
         # A target well under the best rewards every node that packs tighter, not just the last.
-        ambition = 0.0 if self.small else P("lamb", 0.7) * (1 - cooled)
-        hot, cold = (P("shot", 0.2), 0.02) if self.small else (P("hot", 0.08), P("cold", 0.006))
+        ambition = style.ambition * (1 - cooled)
         return {
             "target": max(bound, best - 1 - int(ambition * (best - bound))),
             "to_beat": best,
-            "late_end": P("lend", 1.5),
+            "late_end": style.late_end,
             "late_end_squared": 0.5 / self.job_size,
             "late_work": 1.0,
-            "work": 0.4 if self.small else P("work", 1.0),
-            "early": P("early", 2.0) * self._has_gangs / best,
-            "temperature": self._temperature(hot, cold, cooled),
-            "focus": P("focus", 0.5),
+            "work": style.work,
+            "early": style.early / best,
+            "temperature": self._temperature(style.hot, style.cold, cooled),
+            "focus": 0.5,
             "thrift": 0.7,
         }
 
     def _under_cap(self, cap: int | None, cooled: float) -> dict[str, float]:
-        hot, cold = (P("bshot", 0.3), 0.02) if self.small else (P("bhot", 0.02), P("bcold", 0.001))
+        hot, cold = (0.3, 0.02) if self.small else (0.02, 0.001)
         weights = {"temperature": self._temperature(hot, cold, cooled)}
         if cap is not None:
             # A small search crosses late states to reach other good ones. Shards cannot: the odds

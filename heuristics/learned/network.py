@@ -54,7 +54,7 @@ def q_values(xp: Any, parameters: Parameters, features: Any, mask: Any) -> Any:
 
 def _adjacency(xp: Any, features: Any) -> Any:
     """Nodes with like utilisation are close. Normalised symmetrically."""
-    distance = sum(
+    distance: Any = sum(
         weight
         / UTILISATION_GAIN
         * xp.abs(features[..., :, None, slot] - features[..., None, :, slot])

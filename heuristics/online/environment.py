@@ -20,7 +20,7 @@ except ImportError as error:
 _MASKED_ACTION_COST = 1.0
 
 
-class SchedulingEnv(gymnasium.Env[dict[str, np.ndarray], int]):
+class SchedulingEnv(gymnasium.Env[Any, Any]):
     """Each step offers one released job, and the action picks its node.
 
     An observation has "nodes", with features for each node, and "action_mask". A masked action

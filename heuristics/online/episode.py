@@ -79,8 +79,9 @@ class Episode:
         centred, needed = self._centred(), np.minimum(arrays.demand[job] * cluster.per_capacity, 1)
         duration = np.maximum(arrays.duration[job, arrays.node_class], arrays.fastest[job])
         spread = np.broadcast_to(self._spread() - 0.2, centred.shape)
+        by_resource = (centred, centred + needed, needed - 0.25, spread)
         features = np.column_stack([
-            *(UTILISATION_GAIN * self._slotted(part) for part in (centred, centred + needed, needed - 0.25, spread)),
+            *(UTILISATION_GAIN * self._slotted(part) for part in by_resource),
             2 * self._size,
             np.log(duration / self._mean_duration),
             np.log(arrays.fastest[job] / duration),

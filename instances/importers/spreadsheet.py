@@ -50,7 +50,8 @@ def read(sources: Sources) -> Trace:
 def read_nodes(source: TableSource, columns: Mapping[str, str]) -> Cluster:
     """Every column of numbers that is not one of the node's fields is a resource."""
     table = Table(source, ["name"], rename=columns, label="the nodes DataFrame")
-    rows, nodes, lines = list(table), [], []
+    rows, lines = list(table), []
+    nodes: list[Node] = []
     others = [column for column in table.index if column not in _NODE_FIELDS]
     resources = [column for column in others if _holds_numbers(rows, column)]
     if not resources:

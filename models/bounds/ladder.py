@@ -1,5 +1,6 @@
 """Climb from cheap arguments to dear ones, while time remains and the objective is open."""
 
+from gpubalance.models.bounds import configurations
 from gpubalance.models.bounds.assignment import prove_by_assignment
 from gpubalance.models.bounds.deadlines import deadline_bound
 from gpubalance.models.bounds.energy import Energy
@@ -21,6 +22,12 @@ def climb(objective: str, incumbent: Incumbent, energy: Energy, budget: Budget) 
     prove_by_prices(objective, incumbent, energy, budget.share(0.5))
     if objective == MAKESPAN and is_open() and (known := strongest(incumbent.bounds, MAKESPAN, {})):
         incumbent.prove(deadline_bound(arrays, arrays.ticks(known.value), budget.share(0.2)))
+        if configurations.suits(arrays) and is_open():
+            incumbent.prove(
+                configurations.configuration_bound(
+                    arrays, arrays.ticks(known.value), budget.share(0.8)
+                )
+            )
     if objective == MAKESPAN and is_open():
         prove_by_subsets(incumbent, energy, budget.share(0.5))
     if objective != FLOW and is_open():

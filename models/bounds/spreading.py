@@ -115,7 +115,7 @@ class _Pricing:
     def cheapest(self, prices: np.ndarray) -> tuple[float, np.ndarray]:
         """The bound that these prices prove, and each job's cheapest nodes."""
         cost = self.barred.copy()
-        for index in np.flatnonzero(prices):
+        for index in np.flatnonzero(prices).tolist():
             cost[self.rows[index].node_class] += prices[index] * self.rows[index].work
         taken = cheapest_nodes(self.arrays, cost.T)
         if (taken.sum(axis=1) < self.arrays.gang).any():

@@ -71,7 +71,8 @@ def _peaks(instance: Instance, placements: list[Placement]) -> list[list[int]]:
         duration = instance.job(p.job).duration_on(instance.node(p.node).gpu_type) or 0
         start = thousandths(p.start)
         events += [(start, True, index), (start + thousandths(duration), False, index)]
-    peaks, running, rising = [], set(), False
+    peaks, rising = [], False
+    running: set[int] = set()
     for _, starts, index in sorted(events):
         if rising and not starts:
             peaks.append(sorted(running))

@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 
-from gpubalance.heuristics.graph.tune import P
 from gpubalance.instances.arrays import Arrays
 from gpubalance.models.cpsat.model import IntervalModel
 from gpubalance.models.cpsat.objectives import OBJECTIVES, Objective
@@ -42,8 +41,7 @@ def _build(stage: Stage, budget: Budget, with_times: bool) -> tuple[IntervalMode
     if with_times:
         built.add_times()
         built.add_devices()
-    if P("sym", 1):
-        built.break_symmetry()
+    built.break_symmetry()
     for name, cap in stage.caps.items():
         if name != MAKESPAN:  # which is the horizon
             capped = OBJECTIVES[name](built)
@@ -71,7 +69,7 @@ def _solve(
             if math.isfinite(bound):
                 stage.prove(objective.least_value(math.floor(bound - abs(bound) * 2**-50 + 1e-3)))
 
-    answer = run(built.model, budget, on_solution, on_bound, **eval(P("cp", "{}")))
+    answer = run(built.model, budget, on_solution, on_bound)
     if answer.infeasible:
         stage.prove_infeasible()
     elif answer.bound is not None:

@@ -137,7 +137,7 @@ def add_energy(built: FlowModel) -> None:
     arrays, m = built.arrays, built.model
     m.energy = pyo.ConstraintList()
     first_release = float(arrays.release.min() / built.unit)
-    for c in np.flatnonzero(built.runs.any(axis=0)):
+    for c in np.flatnonzero(built.runs.any(axis=0)).tolist():
         for share in plain_shares(arrays, c) + strongest_shares(
             arrays, c, built.runs[:, c], _LIFTED_ROWS
         ):

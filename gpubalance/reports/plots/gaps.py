@@ -1,5 +1,7 @@
 """Pictures of a study: the distribution of gaps, their trend, and performance profiles."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -85,7 +87,8 @@ def plot_profile(study: Study, metric: str = MAKESPAN) -> Figure:
 
 def _draw_trend(axes: Axes, table: pd.DataFrame, methods: list[str], metric: str, by: str) -> None:
     groups, scale = sorted(set(table.index.get_level_values(by))), gap_scale(metric)
-    numeric, handles = not isinstance(groups[0], str), []
+    numeric = not isinstance(groups[0], str)
+    handles: list[Any] = []
     for index, method in enumerate(methods):
         part = table.xs(method, level="method").reindex(groups) * scale
         x = np.arange(len(groups)) + 0.3 * ((index + 0.5) / len(methods) - 0.5)
@@ -103,7 +106,9 @@ def _draw_trend(axes: Axes, table: pd.DataFrame, methods: list[str], metric: str
         )
     slack = (table["mean"] - table["to_best_known"]).groupby(level=by).min().reindex(groups) * scale
     handles.append(axes.bar(range(len(groups)), slack.fillna(0), 0.6, color="#DDDDDD", zorder=0))
-    crowded = {"rotation": 30, "ha": "right"} if sum(len(str(g)) for g in groups) > 45 else {}
+    crowded: dict[str, Any] = (
+        {"rotation": 30, "ha": "right"} if sum(len(str(g)) for g in groups) > 45 else {}
+    )
     axes.set_xticks(
         range(len(groups)), [plain(f"{g:g}" if numeric else g, 24) for g in groups], **crowded
     )

@@ -20,7 +20,7 @@ from gpubalance.schedules.plan import to_plan
 
 _MOST_JOBS = 80
 # The least affinity of a kind of edge, its colour, width and dashes, and its name.
-_EDGES = (
+_EDGES: tuple[tuple[float, str, float, Any, str], ...] = (
     (0.9, "#0072B2", 1.5, "-", "cheap: within 11% of its best"),
     (0.6, "#E69F00", 1.0, "--", "dearer"),
     (0.0, "#BBBBBB", 0.7, ":", "over 67% dearer"),
@@ -100,9 +100,8 @@ def _class_names(instance: Instance, arrays: Arrays) -> list[str]:
     first = np.unique(arrays.node_class, return_index=True)[1]
     nodes = [instance.nodes[n] for n in arrays.node_index[first]]
     main = (*arrays.resource_names, *instance.resources)[0]
+    types = ["node" if node.gpu_type == "none" else node.gpu_type for node in nodes]
     return [
-        plain(
-            f"{size} × {node.gpu_type if node.gpu_type != 'none' else 'node'}, {node.capacity.get(main, 0)} {main}"
-        )
-        for size, node in zip(arrays.class_size, nodes, strict=True)
+        plain(f"{size} × {gpu_type}, {node.capacity.get(main, 0)} {main}")
+        for size, gpu_type, node in zip(arrays.class_size, types, nodes, strict=True)
     ]

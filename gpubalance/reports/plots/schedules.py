@@ -39,9 +39,8 @@ def plot(instance: Instance | PathLike, schedule: Any) -> Figure:
     left, right = figure.subplots(1, 2, width_ratios=(3, 1))
     draw_gantt(left, instance, schedule, _main_resource(instance), (6.3, height - 0.9))
     _draw_load(right, instance, schedule, height)
-    figure.suptitle(
-        f"{plain(instance.name)}: makespan {number(metrics['makespan'])}, imbalance {metrics['imbalance']:.3f}"
-    )
+    values = f"makespan {number(metrics['makespan'])}, imbalance {metrics['imbalance']:.3f}"
+    figure.suptitle(f"{plain(instance.name)}: {values}")
     return figure
 
 
@@ -76,7 +75,7 @@ def plot_utilisation(instance: Instance | PathLike, schedule: Any) -> Figure:
     times, position = np.unique(np.concatenate([[0], runs.start, runs.end]), return_inverse=True)
     edges = times if len(times) <= _MOST_STEPS else np.linspace(0, times[-1], _MOST_STEPS // 2)
     figure, (axes,) = new_figure()
-    lines, present = [], np.flatnonzero(supply)
+    lines, present = [], np.flatnonzero(supply).tolist()
     for index, r in enumerate(present):
         share = instance._eligibility.demand[runs.job, r] / supply[r]
         level = np.cumsum(np.bincount(position[1:], np.concatenate([share, -share]), len(times)))

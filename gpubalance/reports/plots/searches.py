@@ -26,7 +26,7 @@ def plot_convergence(results: Result | Iterable[Result], objective: str = MAKESP
     for result in shown:
         seconds = [max(step["seconds"], 1e-3) for step in result.history]
         values = [step[objective] for step in result.history]
-        style = method_style(result.method) | {"markevery": [len(values) - 1]}
+        style: dict[str, Any] = method_style(result.method) | {"markevery": [len(values) - 1]}
         lines += axes.step(
             [*seconds, max(last, seconds[-1])], [*values, values[-1]], where="post", **style
         )
@@ -53,7 +53,7 @@ def plot_pareto(front: Front, results: Iterable[Result] = ()) -> Figure:
     ):
         if points:
             line = "-" if front.complete else "none"
-            style = {
+            style: dict[str, Any] = {
                 "color": "black",
                 "marker": "o",
                 "markersize": 4,

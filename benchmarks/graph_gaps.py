@@ -1,0 +1,91 @@
+"""The tables of docs/graph.md: python -m benchmarks.graph_gaps [gaps] [stages] [largest]"""
+
+import resource
+import sys
+from statistics import mean
+
+import pandas as pd
+
+import gpubalance as gb
+
+FAMILIES = ("mixed", "training", "shared", "gang", "planted")
+FIRST_SEED = 1000  # tuning used none from here on
+STAGES = ("prices", "reservations", "repeats", "exchanges", "balance")
+
+
+def draw(family: str, jobs: int, nodes: int, count: int) -> list[gb.Instance]:
+    return [gb.generate(family, jobs=jobs, nodes=nodes, seed=FIRST_SEED + i) for i in range(count)]
+
+
+def measure(instance: gb.Instance, seconds: float) -> dict[str, float]:
+    """Small instances get the ladder; for the others, graph's own LP bound stands."""
+    result = gb.solve(instance, time_limit=seconds)
+    bound = gb.bound(instance, time_limit=2).value if len(instance.jobs) <= 20 else result.bound
+    row = {
+        "gap": 100 * (result.makespan / bound - 1),
+        "imbalance": result.imbalance,
+        "seconds": result.seconds,
+    }
+    if len(instance.jobs) <= 10_000:
+        lpt = gb.solve(instance, "lpt")
+        row |= {"lpt gap": 100 * (lpt.makespan / bound - 1), "lpt imbalance": lpt.imbalance}
+    return row
+
+
+def table(cases: list[tuple[str, int, int, int, float]]) -> None:
+    rows = []
+    for family, jobs, nodes, count, seconds in cases:
+        runs = pd.DataFrame(
+            [measure(instance, seconds) for instance in draw(family, jobs, nodes, count)]
+        )
+        head = {"family": family, "size": f"{jobs:,} × {nodes:,}", "n": count, "limit (s)": seconds}
+        rest = runs.drop(columns=["gap", "seconds"]).mean().to_dict()
+        rows.append(head | {"mean gap": runs["gap"].mean(), "worst gap": runs["gap"].max()} | rest)
+        print(rows[-1], f"longest run {runs['seconds'].max():.1f} s", file=sys.stderr)
+    print(pd.DataFrame(rows).round(2).to_markdown(index=False))
+
+
+def gaps() -> None:
+    sizes = ((20, 3, 0.5), (200, 12, 1.5), (1000, 30, 3))
+    table(
+        [
+            (family, jobs, nodes, 10, seconds)
+            for jobs, nodes, seconds in sizes
+            for family in FAMILIES
+        ]
+    )
+
+
+def largest() -> None:
+    table(
+        [
+            *((family, 10_000, 300, 3, 10) for family in FAMILIES[:2]),
+            ("mixed", 100_000, 3000, 3, 60),
+        ]
+    )
+    print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GiB")
+
+
+def stages() -> None:
+    instances = {family: draw(family, 1000, 30, 3) for family in FAMILIES[:4]}
+    rows = {}
+    for stage in ("", *STAGES):
+        results = {
+            family: [
+                gb.solve(each, time_limit=1.5, parameters={"without": stage}) for each in drawn
+            ]
+            for family, drawn in instances.items()
+        }
+        row = {
+            family: 100 * mean(r.makespan / r.bound - 1 for r in runs)
+            for family, runs in results.items()
+        }
+        rows[stage or "nothing"] = row | {
+            "imbalance": mean(r.imbalance for runs in results.values() for r in runs)
+        }
+    print(pd.DataFrame(rows).T.rename_axis("without").round(2).to_markdown())
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ("gaps", "stages", "largest"):
+        {"gaps": gaps, "stages": stages, "largest": largest}[part]()
