@@ -1,13 +1,26 @@
 """Which jobs can run on which classes of equal nodes, and why a job fits nowhere."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from gpubalance.instances.files.errors import InputError
 from gpubalance.instances.limits import MAX_JOB_CLASS_PAIRS
 from gpubalance.instances.parts import Job, Node
+
+
+class Needs(Protocol):
+    """The part of a `Job` that decides where it fits. Importers test rows before building jobs."""
+
+    @property
+    def demand(self) -> Mapping[str, float]: ...
+    @property
+    def gpu_memory(self) -> float: ...
+    @property
+    def nodes(self) -> int: ...
+    def duration_on(self, gpu_type: str) -> float | None: ...
 
 
 @dataclass(frozen=True)
@@ -32,7 +45,7 @@ class Eligibility:
 
 
 def find_eligibility(
-    resources: Sequence[str], nodes: Sequence[Node], jobs: Sequence[Job]
+    resources: Sequence[str], nodes: Sequence[Node], jobs: Sequence[Needs]
 ) -> Eligibility:
     """Group equal nodes, and test every job against every group."""
     node_class, examples = _classes(resources, nodes)

@@ -31,9 +31,12 @@ def unscaled(count: int, scale: int) -> float:
     return count / scale if rest else whole
 
 
-def _scaled(number: float, scale: int) -> int | Decimal:
+def _scaled(number: float, scale: int) -> float | Decimal:
     if number == int(number):
         return int(number) * scale
+    product = number * scale
+    if abs(product) < 1e12 and 0.02 < product % 1 < 0.98:  # too far from a step for floats to err
+        return product
     exact = Decimal(repr(float(number))) * scale
     nearest = round(exact)
     # Float arithmetic leaves noise, as in 0.1 + 0.2, that must not move a value by a whole step.

@@ -72,6 +72,7 @@ def test_files_as_spreadsheets_save_them_read_the_same(load, write, form):
         (JOBS.replace("cpu", "memory"), 'jobs ask for "memory", which no node has'),
         (JOBS.replace("cpu", "GPU"), "appears twice"),
         (JOBS.replace("name", "id"), "no column name"),
+        (JOBS + "Total,1,1,5,6,\n", "row 5: this looks like a row of totals"),
         ("", "empty"),
     ],
 )

@@ -1,5 +1,6 @@
 """The `gpubalance` command: exit 0 for done, 1 for a verdict of no, 2 for bad input, 3 for a bug."""
 
+import io
 import sys
 import warnings
 from importlib.metadata import version as installed_version
@@ -65,6 +66,8 @@ def _about(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names may not suit the terminal
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         app(prog_name="gpubalance")

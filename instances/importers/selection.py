@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import compress
 from typing import TypeVar
 
 import numpy as np
@@ -137,8 +138,7 @@ class _Timing:
         scaled = self.speeds and entry.demand.get(GPU)
         if isinstance(entry.duration, Mapping) or not (scaled or entry.only_types):
             return entry.duration
-        wanted = [name.lower() for name in entry.only_types]
-        types = [t for t in self.types if t.lower() in wanted or not wanted] or entry.only_types
+        types = [t for t in self.types if entry.duration_on(t) is not None] or entry.only_types
         if not scaled:
             return dict.fromkeys(types, entry.duration)
         work = entry.duration * self.speeds.get(entry.ran_on.lower(), 1)
@@ -157,20 +157,13 @@ def _keep(trace: Trace, reason: str, wanted: Callable[[Entry], bool]) -> None:
 
 
 def _keep_fitting(trace: Trace, nodes: list[Node], timing: _Timing, must_fit: bool) -> None:
-    def shape(entry: Entry) -> tuple[object, ...]:
-        types = tuple(entry.duration) if isinstance(entry.duration, dict) else entry.only_types
-        return (*entry.demand.values(), entry.nodes, entry.gpu_memory, types)
-
-    examples: dict[tuple[object, ...], Entry] = {}
-    for entry in trace.entries:
-        examples.setdefault(shape(entry), entry)
-    jobs = [timing.job(entry, min(entry.arrival, 0)) for entry in examples.values()]
-    fits = np.isfinite(find_eligibility(trace.resources, nodes, jobs).fastest)
+    fits = np.isfinite(find_eligibility(trace.resources, nodes, trace.entries).fastest)
     if must_fit and not fits.all():
-        job, line = jobs[fits.argmin()], list(examples.values())[fits.argmin()].line
-        raise InputError(f'{trace.source}, row {line} (job "{job.name}"): {why_no_fit(job, nodes)}')
-    fitting = {key for key, fit in zip(examples, fits, strict=True) if fit}
-    _keep(trace, "fit none of the nodes", lambda entry: shape(entry) in fitting)
+        entry = trace.entries[fits.argmin()]
+        cause = why_no_fit(timing.job(entry, origin=0), nodes)
+        raise InputError(f'{trace.source}, row {entry.line} (job "{entry.name}"): {cause}')
+    trace.dropped["fit none of the nodes"] += int((~fits).sum())
+    trace.entries = list(compress(trace.entries, fits))
 
 
 def _sample(items: list[Item], most: int | None, draws: Draws) -> list[Item]:

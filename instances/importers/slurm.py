@@ -134,7 +134,7 @@ def _allocation(text: str, listed_nodes: int) -> tuple[Mapping[str, float], int,
 
 @lru_cache(maxsize=1 << 14)
 def _asked_types(text: str) -> tuple[str, ...]:
-    return parse_tres(text).gpu_types
+    return parse_tres(text).gpu_types if ":" in text else ()
 
 
 def _require_offered(trace: Trace) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from gpubalance.instances.files.errors import InputError, located
@@ -85,6 +86,7 @@ def _generic_gpus(gres: str) -> dict[str, float]:
     return gpus
 
 
+@lru_cache(maxsize=1024)
 def _count(text: str) -> float:
     if not (match := re.fullmatch(r"(\d+(?:\.\d+)?)(k?)", text)):
         raise InputError(f'"{text}" is not a count.')

@@ -24,7 +24,7 @@ class Cluster(NamedTuple):
 def read(sources: Sources) -> Trace:
     cluster = read_nodes(sources.nodes, sources.columns)
     table = Table(sources.jobs, ["name"], rename=sources.columns, label="the jobs DataFrame")
-    rows = list(table)
+    rows = _rows(table)
     types = _duration_columns(table, cluster.nodes)
     others = [c for c in table.index if c not in (*_JOB_FIELDS, *cluster.resources, *types)]
     for column in others:
@@ -50,7 +50,7 @@ def read(sources: Sources) -> Trace:
 def read_nodes(source: TableSource, columns: Mapping[str, str]) -> Cluster:
     """Every column of numbers that is not one of the node's fields is a resource."""
     table = Table(source, ["name"], rename=columns, label="the nodes DataFrame")
-    rows, lines = list(table), []
+    rows, lines = _rows(table), []
     nodes: list[Node] = []
     others = [column for column in table.index if column not in _NODE_FIELDS]
     resources = [column for column in others if _holds_numbers(rows, column)]
@@ -96,8 +96,22 @@ def tables_of(instance: Instance) -> list[tuple[list[str], list[list[Any]]]]:
     return [(job_header, jobs), ([*_NODE_FIELDS[:3], *resources], nodes)]
 
 
+def _rows(table: Table) -> list[Row]:
+    rows = list(table)
+    if len(rows) > 1 and column_key(rows[-1].text("name")) in (
+        "total",
+        "totals",
+        "sum",
+        "grand_total",
+    ):
+        raise rows[-1].error("this looks like a row of totals. Delete it, or give it another name.")
+    return rows
+
+
 def _holds_numbers(rows: Sequence[Row], column: str) -> bool:
     """One number is enough: then a typing error beside it is an error, not a reason to skip all."""
+    if column in ("gpu", "cpu", "memory") and any(row.text(column) for row in rows):
+        return True  # so that "64 GB" is an error, and not a column of text
     for row in rows:
         if row.text(column).lstrip("+-.")[:1].isdigit():
             try:

@@ -32,6 +32,12 @@ class Entry(NamedTuple):
     only_types: tuple[str, ...] = ()  # the GPU types that it asked for, if any
     ran_on: str = ""  # the GPU type on which its duration was measured, if known
 
+    def duration_on(self, gpu_type: str) -> float | None:
+        if not isinstance(self.duration, int | float):
+            return self.duration.get(gpu_type)
+        asked = [name.lower() for name in self.only_types]
+        return self.duration if not asked or gpu_type.lower() in asked else None
+
 
 @dataclass
 class Trace:

@@ -17,6 +17,10 @@ from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import MAKESPAN, Goal
 from gpubalance.schedules.incumbent import Incumbent
 
+# At 1,000 jobs the full presolve outlasts a usual time limit, and leaves no bound at all.
+_HEAVY_PAIRS = 5000
+_LIGHT_PRESOLVE = {"cp_model_probing_level": 0, "symmetry_level": 0, "max_presolve_iterations": 1}
+
 
 class _OutOfTimeError(Exception):
     pass
@@ -69,7 +73,8 @@ def _solve(
             if math.isfinite(bound):
                 stage.prove(objective.least_value(math.floor(bound - abs(bound) * 2**-50 + 1e-3)))
 
-    answer = run(built.model, budget, on_solution, on_bound)
+    settings = _LIGHT_PRESOLVE if len(built.assign) > _HEAVY_PAIRS else {}
+    answer = run(built.model, budget, on_solution, on_bound, **settings)
     if answer.infeasible:
         stage.prove_infeasible()
     elif answer.bound is not None:
