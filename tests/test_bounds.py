@@ -15,7 +15,9 @@ from gpubalance.models.bounds.busy_time import busy_time_bound, fastest_runs_bou
 from gpubalance.models.bounds.deadlines import deadline_bound
 from gpubalance.models.bounds.energy import lift_energy, solve_energy
 from gpubalance.models.bounds.longest_job import longest_job_bound
+from gpubalance.models.cpsat import search as cpsat
 from gpubalance.models.lifting import Share, dual_feasible, lifted_shares
+from gpubalance.models.milp import search as milp
 from gpubalance.schedules.bound import Bound, require_consistent
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import Goal
@@ -74,13 +76,11 @@ def test_the_configuration_lp_sees_an_odd_cycle_of_conflicts():
     assert configurations.configuration_bound(arrays, 0, BUDGET).value == 6
 
 
-@given(instances())
-def test_exact_subsets_are_valid(instance):
+@given(instances(), st.sampled_from([cpsat.minimise, milp.minimise]))
+def test_exact_subsets_are_valid(instance, minimise):
     arrays = arrays_of(instance)
     incumbent = Incumbent(arrays, Goal(("makespan",)))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(subset, "_SIZES", (2, 3))
-        subset.prove_by_subsets(incumbent, solve_energy(arrays, BUDGET), BUDGET)
+    subset.prove_by_subsets(incumbent, solve_energy(arrays, BUDGET), BUDGET, minimise, (2, 3))
     assert bool(incumbent.bounds) == (arrays.jobs > 2)
     assert_valid(incumbent.bounds, brute_force.all_values(instance))
 

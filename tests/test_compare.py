@@ -40,6 +40,11 @@ def test_gaps_are_to_the_proven_optimum():
     assert "16.7%" in repr(comparison)
 
 
+def test_every_gap_has_a_bound_even_when_time_is_up():
+    (row,) = gb.compare(INSTANCE, [solve(INSTANCE, "lpt")], objective="flow", time_limit=1e-9)
+    assert set(row.gaps) == {"makespan", "imbalance", "flow"}
+
+
 def test_an_open_gap_shows_both_ends():
     from gpubalance.evaluation.comparison import gap_text
     from gpubalance.evaluation.references import References

@@ -77,6 +77,14 @@ def test_a_model_too_large_is_refused_with_advice(method):
         gb.solve(gb.generate("mixed", jobs=3000, nodes=200), method)
 
 
+@pytest.mark.parametrize("method", [*EXACT, "graph"])
+@pytest.mark.parametrize("cap", [None, 500])
+def test_jobs_start_as_early_as_they_fit_when_only_imbalance_counts(method, cap):
+    instance = instance_of([node(gpu=9)] * 2, [job(d, gpu=1, release=d) for d in (3, 4, 5, 6)])
+    result = solve(instance, method, objective="imbalance", max_makespan=cap, cold=True)
+    assert (result.imbalance, result.metrics["waiting"]) == (0, 0)
+
+
 def test_a_result_says_what_it_was_only_given():
     instance = instance_of([node(gpu=1)], [job(gpu=1)] * 2)
     warm, cold = solve(instance, "cpsat"), solve(instance, "cpsat", cold=True)

@@ -148,7 +148,7 @@ class _Walk:
         for finding in self._findings:
             incumbent.take(finding)
         try:
-            prepare_start(incumbent, replace(budget, progress=silent))
+            prepare_start(self.method, incumbent, replace(budget, progress=silent))
             run_search(self.method, incumbent, budget)
         finally:
             self._findings += [

@@ -64,7 +64,7 @@ BUILT_IN = {
     method.name: method
     for method in (
         BuiltIn("cpsat", "models.cpsat.search:search", False, 30, "models.cpsat.size"),
-        BuiltIn("milp", "models.milp.search:search", False, 30, "models.milp.size"),
+        BuiltIn("milp", "models.bounds.milp_subsets:search", False, 30, "models.milp.size"),
         BuiltIn("graph", "heuristics.graph.search:search", time_limit=10),
         BuiltIn("lpt", "heuristics.lpt:search"),
         *(

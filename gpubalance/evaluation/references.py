@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from gpubalance.evaluation.methods import BUILT_IN
 from gpubalance.evaluation.results import build_result
-from gpubalance.evaluation.running import prepare_start, run_search
+from gpubalance.evaluation.running import MOST_SEARCHED_JOBS, climb_ladder, run_search
 from gpubalance.instances.arrays import arrays_of
 from gpubalance.instances.instance import Instance
 from gpubalance.schedules.bound import Bound, require_consistent, strongest
@@ -18,7 +18,6 @@ from gpubalance.schedules.plan import Plan, to_plan, to_schedule
 from gpubalance.schedules.result import Gap, Result
 
 _MOST_EXACT_JOBS = 100  # beyond this the whole model does not improve on the ladder
-_MOST_SEARCHED_JOBS = 2000
 
 
 @dataclass
@@ -33,7 +32,7 @@ class References:
         self.bounds += [bound for bound in result.bounds if bound not in self.bounds]
         if result.metrics:
             self.known.append({name: result.metrics[name] for name in OBJECTIVES})
-            if result.schedule and len(self.instance.jobs) <= _MOST_SEARCHED_JOBS:
+            if result.schedule and len(self.instance.jobs) <= MOST_SEARCHED_JOBS:
                 self._plans.append(to_plan(self.instance, result.schedule))
         for values in self.known:
             require_consistent(self.bounds, values)
@@ -81,7 +80,7 @@ class References:
             incumbent.offer(known)
         given = incumbent.plan
         try:
-            prepare_start(incumbent, budget, for_bound=True)
+            climb_ladder(incumbent, budget)
             if len(self.instance.jobs) <= _MOST_EXACT_JOBS and not incumbent.settled(objective):
                 with suppress(TooLargeError):
                     run_search(BUILT_IN["cpsat"], incumbent, budget)

@@ -143,7 +143,10 @@ def _run_built_in(
     prepare(method, instance, settings.cold)
     began, arrays = time.monotonic(), arrays_of(instance)
     budget, incumbent = settings.budget(progress), Incumbent(arrays, goal)
-    for_check = min(_CHECK_SECONDS_PER_SLOT * len(arrays.slot_job), budget.remaining / 2)
+    for_check = min(
+        _CHECK_SECONDS_PER_SLOT * len(arrays.slot_job) * (1 + instance.shares_devices),
+        budget.remaining / 2,
+    )
     budget = replace(budget, deadline=budget.deadline - for_check)
     given_plan, given_bounds = None, []
     with stopping_on_interrupt(budget):
@@ -151,7 +154,7 @@ def _run_built_in(
             incumbent.offer(start)
         if method.exact and not settings.cold:
             try:
-                prepare_start(incumbent, budget)
+                prepare_start(method, incumbent, budget)
             finally:
                 given_plan, given_bounds = incumbent.plan, list(incumbent.bounds)
         given_plan = incumbent.plan

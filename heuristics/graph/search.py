@@ -74,7 +74,7 @@ def _construct(
     """Offers each construction, and returns the one to improve."""
     arrays, given = incumbent.arrays, incumbent.plan
     # First something to hand back. Where arrivals decide the makespan, this is also the answer.
-    if quick := lines[0].build_quickly(budget, breadth=4):
+    if quick := lines[0].build_quickly(budget.share(0.4), breadth=4):
         incumbent.offer(quick)
     share = 0.03 if arrays.jobs <= SMALL_JOBS else 0.15
     pace, best, rounds = Pace(budget.share(share)), None, 0

@@ -1,6 +1,7 @@
 """The energy LP: the work put on a class of nodes must fit between a moment and the makespan."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from gpubalance.schedules.bound import Bound
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import MAKESPAN
 
+_NO_TIME = Budget(deadline=0)
+_GUESSES = 8
 _MOMENTS = 16
 _ROUNDS = 6
 _NEW_ROWS_PER_CLASS = 3
@@ -51,7 +54,9 @@ def solve_energy(arrays: Arrays, budget: Budget, allowed: np.ndarray | None = No
     pairs = [(c, s.fraction) for c in range(arrays.classes) for s in plain_shares(arrays, c)]
     pairs = pairs or [(0, np.zeros(arrays.jobs))]
     rows = [energy_row(arrays, c, share, int(arrays.release.min())) for c, share in pairs]
-    solved = spread(arrays, allowed, rows, budget)
+    guesses = (spread(arrays, allowed, rows, _NO_TIME, first_prices=p) for p in _guesses(arrays))
+    first = max(guesses, key=lambda guess: guess.bound, default=None)
+    solved = spread(arrays, allowed, rows, budget, first_prices=first.prices if first else None)
     shares = [share for _, share in pairs]
     energy = Energy(solved.bound, "energy LP", rows, shares, solved.prices, solved.nodes_taken)
     return _tightened(arrays, allowed, energy, budget, lifted=False)
@@ -72,6 +77,15 @@ def energy_row(arrays: Arrays, node_class: int, share: np.ndarray, moment: int) 
     """
     work = share * _time_after(arrays, node_class, moment) / arrays.class_size[node_class]
     return Row(node_class, work, float(moment))
+
+
+def _guesses(arrays: Arrays) -> Iterator[np.ndarray]:
+    """Prices on one resource, by each class's capacity and speed: a fair bound if time runs out."""
+    speed = arrays.fastest[:, None] / np.maximum(arrays.duration, 1) * arrays.eligible
+    supply = speed.sum(axis=0) / np.maximum(arrays.eligible.sum(axis=0), 1) * arrays.class_size
+    classes, resources = arrays.capacity.nonzero()  # in the order of the rows
+    for r in range(min(arrays.resources, _GUESSES)):
+        yield (resources == r) * supply[classes] * arrays.capacity[classes, resources]
 
 
 def _time_after(arrays: Arrays, node_class: int, moment: int) -> np.ndarray:

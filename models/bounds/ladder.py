@@ -6,10 +6,13 @@ from gpubalance.models.bounds.deadlines import deadline_bound
 from gpubalance.models.bounds.energy import Energy
 from gpubalance.models.bounds.linear import prove_by_prices
 from gpubalance.models.bounds.subset import prove_by_subsets
+from gpubalance.models.cpsat.search import minimise
 from gpubalance.schedules.bound import strongest
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import FLOW, MAKESPAN
 from gpubalance.schedules.incumbent import Incumbent
+
+_SUBSET_SIZES = (6, 11, 16, 22, 30, 42, 60, 90, 140, 220)
 
 
 def climb(objective: str, incumbent: Incumbent, energy: Energy, budget: Budget) -> None:
@@ -29,6 +32,6 @@ def climb(objective: str, incumbent: Incumbent, energy: Energy, budget: Budget) 
                 )
             )
     if objective == MAKESPAN and is_open():
-        prove_by_subsets(incumbent, energy, budget.share(0.5))
+        prove_by_subsets(incumbent, energy, budget.share(0.5), minimise, _SUBSET_SIZES)
     if objective != FLOW and is_open():
         prove_by_assignment(objective, incumbent, budget)

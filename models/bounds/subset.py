@@ -3,13 +3,12 @@
 Where a few wide jobs decide the makespan the LP is weak, but those jobs alone are easy to solve.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from gpubalance.instances.arrays import Arrays
 from gpubalance.models.bounds.energy import Energy
-from gpubalance.models.cpsat.search import minimise
 from gpubalance.models.cpsat.size import intervals
 from gpubalance.models.stages import Stage
 from gpubalance.schedules.bound import Bound
@@ -18,15 +17,17 @@ from gpubalance.schedules.goal import MAKESPAN, Goal
 from gpubalance.schedules.incumbent import Incumbent
 from gpubalance.schedules.plan import Plan
 
-_SIZES = (6, 11, 16, 22, 30, 42, 60, 90, 140, 220)
+Minimise = Callable[[Stage, Budget], None]
 _MOST_INTERVALS = 8000
 _SHARE_PER_SUBSET = 0.3
 
 
-def prove_by_subsets(incumbent: Incumbent, energy: Energy, budget: Budget) -> None:
+def prove_by_subsets(
+    incumbent: Incumbent, energy: Energy, budget: Budget, minimise: Minimise, sizes: Sequence[int]
+) -> None:
     """Growing sets of the hardest jobs, by several measures, until each stops being solved."""
     arrays, tried = incumbent.arrays, set()
-    growing = [iter(_subsets(arrays, order)) for order in _orders(arrays, energy)]
+    growing = [iter(_subsets(arrays, order, sizes)) for order in _orders(arrays, energy)]
     while growing:
         for subsets in list(growing):
             if budget.spent or incumbent.settled(MAKESPAN):
@@ -34,7 +35,9 @@ def prove_by_subsets(incumbent: Incumbent, energy: Energy, budget: Budget) -> No
             jobs = next(subsets, None)
             if jobs is not None and jobs.tobytes() in tried:
                 continue
-            if jobs is None or not _solve(incumbent, jobs, budget.share(_SHARE_PER_SUBSET)):
+            if jobs is None or not _solve(
+                incumbent, jobs, budget.share(_SHARE_PER_SUBSET), minimise
+            ):
                 growing.remove(subsets)
             else:
                 tried.add(jobs.tobytes())
@@ -54,15 +57,15 @@ def _orders(arrays: Arrays, energy: Energy) -> Iterator[np.ndarray]:
     yield np.lexsort((-area, -least(energy.rates(arrays) * arrays.duration) * arrays.gang))
 
 
-def _subsets(arrays: Arrays, order: np.ndarray) -> Iterator[np.ndarray]:
+def _subsets(arrays: Arrays, order: np.ndarray, sizes: Sequence[int]) -> Iterator[np.ndarray]:
     largest_gangs = int((arrays.gang[order] == arrays.gang.max()).cumprod().sum())
-    for size in sorted({*_SIZES, largest_gangs}):
+    for size in sorted({*sizes, min(largest_gangs, max(sizes))}):
         jobs = np.sort(order[:size])
         if 1 < size < arrays.jobs and intervals(arrays.of_jobs(jobs)) <= _MOST_INTERVALS:
             yield jobs
 
 
-def _solve(incumbent: Incumbent, jobs: np.ndarray, budget: Budget) -> bool:
+def _solve(incumbent: Incumbent, jobs: np.ndarray, budget: Budget, minimise: Minimise) -> bool:
     """Raise the bound with these jobs alone. False if they were not solved in time."""
     arrays, argument = incumbent.arrays, f"exact subset of {len(jobs)} jobs"
 
