@@ -2,6 +2,7 @@
 
 import resource
 import sys
+from dataclasses import replace
 from statistics import mean
 
 import pandas as pd
@@ -60,14 +61,22 @@ def largest() -> None:
     table(
         [
             *((family, 10_000, 300, 3, 10) for family in FAMILIES[:2]),
-            ("mixed", 100_000, 3000, 3, 60),
+            ("mixed", 100_000, 3000, 3, 30),
         ]
     )
     print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GiB")
 
 
+def with_arrivals(instance: gb.Instance) -> gb.Instance:
+    """Evenly over 60% of the makespan bound. No family has whole-node jobs that arrive late."""
+    step = 0.6 * gb.solve(instance, iterations=1).bound / len(instance.jobs)
+    jobs = [replace(job, release=int(index * step)) for index, job in enumerate(instance.jobs)]
+    return gb.Instance(instance.resources, instance.nodes, jobs)
+
+
 def stages() -> None:
     instances = {family: draw(family, 1000, 30, 3) for family in FAMILIES[:4]}
+    instances["training, arriving"] = list(map(with_arrivals, instances["training"]))
     rows = {}
     for stage in ("", *STAGES):
         results = {
