@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from gpubalance.evaluation.references import References
 from gpubalance.evaluation.results import build_result
 from gpubalance.evaluation.running import GRAPH
 from gpubalance.evaluation.solving import Settings, prepare, run_method, stopping_on_interrupt
-from gpubalance.evaluation.user_code import source_file
+from gpubalance.evaluation.user_code import ask_once, source_file
 from gpubalance.evaluation.warming import warm_up
 from gpubalance.instances.examples import example
 from gpubalance.instances.files.errors import InputError
@@ -176,7 +177,7 @@ def _run_row(
             goal,
             replace(settings, time_limit=max(seconds, 0.05)),
             lambda stage: budget.progress(f"{row.name}: {stage}"),
-            patience=budget.remaining / 2,
+            ask=partial(ask_once, patience=budget.remaining / 2),
         )
     except TooLargeError as error:
         return _without_run(instance, row, "skipped", str(error))

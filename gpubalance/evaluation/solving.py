@@ -1,17 +1,16 @@
 """`solve`: one method on one instance."""
 
-import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from gpubalance.evaluation import user_code
 from gpubalance.evaluation.judging import judge
 from gpubalance.evaluation.methods import BuiltIn, Method, MethodLike, UsersOwn, find_method
 from gpubalance.evaluation.results import build_result
 from gpubalance.evaluation.running import GRAPH, prepare_start, run_search
+from gpubalance.evaluation.user_code import Ask, Question, ask_here, ask_once, source_file
 from gpubalance.evaluation.warming import warm_up
 from gpubalance.instances.arrays import arrays_of
 from gpubalance.instances.files.errors import InputError
@@ -78,7 +77,7 @@ def solve(
         start: A schedule for `graph` or an exact model to start from, as `check` takes them.
         parameters: The method's own, such as `{"queue": "gpu"}` or `{"solver": "glpk"}`.
         isolate: Run your function in its own process, so that a hang or crash is caught. False
-            lets a debugger follow it.
+            lets a debugger follow it. Either way it gets a copy of the instance.
         progress: Called with a short message at each stage.
 
     Raises:
@@ -90,7 +89,8 @@ def solve(
     settings = Settings(time_limit, iterations, seed, workers, cold)
     instance = as_instance(instance)
     plan = None if start is None else _start_plan(instance, found, as_schedule(start))
-    return run_method(instance, found, goal, settings, progress, plan, isolate)
+    ask = ask_once if isolate else ask_here
+    return run_method(instance, found, goal, settings, progress, plan, ask)
 
 
 def run_method(
@@ -100,12 +100,11 @@ def run_method(
     settings: Settings,
     progress: Progress | None = None,
     start: Plan | None = None,
-    isolate: bool = True,
-    patience: float = 0,
+    ask: Ask = ask_once,
 ) -> Result:
-    """`patience` is the least time that a user's function gets before it is killed."""
+    """`ask` is how a user's function is called."""
     if isinstance(method, UsersOwn):
-        return _run_users_own(instance, method, goal, settings, isolate, patience)
+        return _run_users_own(instance, method, goal, settings, ask)
     if settings.time_limit is None and settings.iterations is None:
         settings = replace(settings, time_limit=method.time_limit)
     return _run_built_in(instance, method, goal, settings, progress, start)
@@ -179,14 +178,9 @@ def _run_built_in(
 
 
 def _run_users_own(
-    instance: Instance,
-    method: UsersOwn,
-    goal: Goal,
-    settings: Settings,
-    isolate: bool,
-    patience: float,
+    instance: Instance, method: UsersOwn, goal: Goal, settings: Settings, ask: Ask
 ) -> Result:
-    user_code.source_file(method)
+    source_file(method)
     offered = {
         "seed": settings.seed,
         "time_limit": settings.time_limit,
@@ -195,11 +189,7 @@ def _run_users_own(
     budget, schedule = settings.budget(), None
     details: dict[str, Any] = {}
     with stopping_on_interrupt(budget):
-        if isolate:
-            allowed = 1.1 * (settings.time_limit or math.inf) + 1
-            answer = user_code.ask(method, instance, offered, max(allowed, patience), budget)
-        else:
-            answer = user_code.ask_here(method, instance, offered)
+        answer = ask(Question(method, instance, offered))
         details = {"seconds": answer.seconds, "online": answer.online}
         schedule = _completed(instance, answer.content)
     details |= {"interrupted": budget.stop.is_set()}

@@ -3,10 +3,13 @@
 import importlib
 import importlib.util
 import inspect
+import math
+import os
+import pickle
 import sys
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -16,41 +19,80 @@ from gpubalance.evaluation.isolation import Child, MethodError, Send, describe
 from gpubalance.evaluation.methods import UsersOwn
 from gpubalance.instances.files.errors import InputError, unknown
 from gpubalance.instances.instance import Instance
-from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.result_format import as_schedule, name_of
 from gpubalance.schedules.schedule import Schedule
 
 _USUAL_LIMITS = {"time_limit": 10.0, "iterations": 1000}  # for a function that insists on one
+_IMPORT_SECONDS = 60
+
+
+class Question(NamedTuple):
+    method: UsersOwn
+    instance: Instance
+    offered: Mapping[str, Any]  # the seed and the limits, for a function that declares them
 
 
 class Answer(NamedTuple):
     content: Schedule | dict[str, list[str]]  # a schedule, or only the nodes of each job
     seconds: float
+    cpu_seconds: float
     online: bool
 
 
-def ask(
-    method: UsersOwn,
-    instance: Instance,
-    offered: Mapping[str, Any],
-    patience: float,
-    budget: Budget,
-) -> Answer:
-    """Call the function in its own process, which is killed `patience` seconds after the call."""
-    with Child(partial(_answer, method, instance, offered)) as child:
+Ask = Callable[[Question], Answer]
+"""A way to call a function. Each hands it a copy of the instance, never the one that judges it."""
+
+
+def ask_once(question: Question, patience: float = 0) -> Answer:
+    """In a process that is killed just past the time limit, but not within `patience` seconds."""
+    allowed = max(1.1 * (question.offered["time_limit"] or math.inf) + 1, patience)
+    with Child(partial(_answer, question)) as child:
         try:
-            # Its clock starts once its imports are done, which get a minute of their own.
-            next(child.messages(time.monotonic() + patience + 60, budget.stop))
-            return next(child.messages(time.monotonic() + patience, budget.stop))
+            # Its clock starts once its imports are done.
+            next(child.messages(time.monotonic() + allowed + _IMPORT_SECONDS))
+            return next(child.messages(time.monotonic() + allowed))
         except TimeoutError:
-            raise MethodError(f"it did not finish within {patience:.3g} s.") from None
+            raise MethodError(f"it did not finish within {allowed:.3g} s.") from None
 
 
-def ask_here(method: UsersOwn, instance: Instance, offered: Mapping[str, Any]) -> Answer:
-    """Call the function in this process, where a debugger can follow it."""
+def ask_here(question: Question) -> Answer:
+    """In this process, where a debugger can follow it."""
+    # `deepcopy` would share the frozen dictionaries.
+    copy = pickle.loads(pickle.dumps(question.instance))
     answers: list[Answer] = []
-    _answer(method, instance, offered, answers.append)
+    _answer(question._replace(instance=copy), answers.append)
     return answers[-1]
+
+
+class Caller(ExitStack):
+    """Many calls with no time limit. A method keeps its process until another method's turn.
+
+    Attributes:
+        cpu_seconds: Of the calls that have answered. `os.times` misses a process that still runs.
+    """
+
+    cpu_seconds = 0.0
+    _method: str | None = None
+
+    def prepare(self, method: UsersOwn) -> None:
+        """Start its process, unless that is running."""
+        if method.name != self._method or not self._child.alive:
+            self.close()
+            self._child: Child = self.enter_context(Child(_get_ready))
+            self._method = method.name
+            list(self._child.messages())
+
+    def ask(self, question: Question) -> Answer:
+        self.prepare(question.method)
+        self._child.assign(partial(_answer, question))
+        *_, answer = self._child.messages()
+        self.cpu_seconds += answer.cpu_seconds
+        return answer
+
+
+def cpu_clock() -> float:
+    """CPU seconds of this process and of its children that have ended."""
+    return sum(os.times()[:4])
 
 
 def source_file(method: UsersOwn) -> Path | None:
@@ -71,7 +113,12 @@ def source_file(method: UsersOwn) -> Path | None:
     )
 
 
-def _answer(method: UsersOwn, instance: Instance, offered: Mapping[str, Any], send: Send) -> None:
+def _get_ready(send: Send) -> None:
+    """Finding this function makes the child import what `_answer` needs."""
+
+
+def _answer(question: Question, send: Send) -> None:
+    method, instance, offered = question
     function = _load(method)
     declared = inspect.signature(function).parameters
     arguments = _arguments(method, function, declared, offered)
@@ -82,11 +129,11 @@ def _answer(method: UsersOwn, instance: Instance, offered: Mapping[str, Any], se
     else:
         call = partial(function, **arguments)
     send(None)
-    began = time.monotonic()
+    began, cpu_began = time.monotonic(), cpu_clock()
     try:
         content = call(instance)
-        seconds = time.monotonic() - began
-        send(Answer(_read(content), seconds, online or getattr(function, "online", False) is True))
+        spent = time.monotonic() - began, cpu_clock() - cpu_began
+        send(Answer(_read(content), *spent, online or getattr(function, "online", False) is True))
     except MethodError:
         raise
     except Exception as error:
@@ -96,7 +143,7 @@ def _answer(method: UsersOwn, instance: Instance, offered: Mapping[str, Any], se
 def _read(content: Any) -> Schedule | dict[str, list[str]]:
     try:
         if not isinstance(content, Mapping):
-            return as_schedule(content)
+            return as_schedule(list(as_schedule(content)))  # a `Result`'s is taken unread
         return {
             name_of(job): [
                 *map(name_of, nodes if isinstance(nodes, list | tuple | set) else [nodes])

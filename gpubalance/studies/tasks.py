@@ -1,7 +1,5 @@
 """The two kinds of work in a study, and how a batch of them runs in a child process."""
 
-import os
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,11 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from gpubalance.evaluation.isolation import Child, MethodError, Send
+from gpubalance.evaluation.isolation import Child, MethodError, Send, Stop
 from gpubalance.evaluation.methods import BUILT_IN, BuiltIn, Method
 from gpubalance.evaluation.references import References
 from gpubalance.evaluation.running import GRAPH
 from gpubalance.evaluation.solving import Settings, prepare, run_method
+from gpubalance.evaluation.user_code import Caller, cpu_clock
 from gpubalance.evaluation.warming import warm_up
 from gpubalance.instances.files.errors import InputError
 from gpubalance.instances.instance import Instance
@@ -42,20 +41,26 @@ class Run:
     def workers(self) -> int:
         return self.settings.workers or 1
 
-    def prepare(self) -> None:
+    def prepare(self, caller: Caller) -> None:
         with suppress(TooLargeError):
             if isinstance(self.method, BuiltIn):
                 prepare(self.method, self.instance)
+            else:
+                caller.prepare(self.method)
 
-    def perform(self) -> Record:
-        began = sum(os.times()[:4])
+    def perform(self, caller: Caller) -> Record:
+        began = cpu_clock() + caller.cpu_seconds
         try:
-            result = run_method(self.instance, self.method, self.goal, self.settings, isolate=False)
+            result = run_method(
+                self.instance, self.method, self.goal, self.settings, ask=caller.ask
+            )
         except TooLargeError as error:
             return self.failed(str(error), "skipped")
         except (MethodError, InputError) as error:
             return self.failed(str(error))
-        return result.to_dict() | {"cpu_seconds": round(sum(os.times()[:4]) - began, 3)}
+        return result.to_dict() | {
+            "cpu_seconds": round(cpu_clock() + caller.cpu_seconds - began, 3)
+        }
 
     def failed(self, reason: str, status: Any = "error") -> Record:
         return Result(self.instance.name, self.method.name, status, reason=reason).to_dict()
@@ -76,10 +81,10 @@ class Reference:
     def timeout(self) -> float:
         return 2 * self.time_limit + 120
 
-    def prepare(self) -> None:
+    def prepare(self, caller: Caller) -> None:
         warm_up(GRAPH)
 
-    def perform(self) -> Record:
+    def perform(self, caller: Caller) -> Record:
         budget, known = (
             Settings(self.time_limit, workers=self.workers).budget(),
             References(self.instance),
@@ -121,11 +126,9 @@ class Reference:
 Task = Run | Reference
 
 
-def perform_all(
-    tasks: Sequence[Task], stop: threading.Event | None = None
-) -> Iterator[tuple[Task, Record]]:
+def perform_all(tasks: Sequence[Task], stop: Stop | None = None) -> Iterator[tuple[Task, Record]]:
     """Each task's record as it ends. A crash or a hang costs one task, and a new child goes on."""
-    left = list(tasks)
+    left = sorted(tasks, key=lambda task: task.method.name if isinstance(task, Run) else "")
     while left:
         with Child(partial(_perform_here, left), threads=left[0].workers) as child:
             try:
@@ -144,7 +147,9 @@ def perform_all(
 
 
 def _perform_here(tasks: Sequence[Task], send: Send) -> None:
-    for task in tasks:
-        task.prepare()
-        send(None)
-        send(task.perform())
+    """This process judges, so a user's function runs in yet another."""
+    with Caller() as caller:
+        for task in tasks:
+            task.prepare(caller)
+            send(None)
+            send(task.perform(caller))
