@@ -33,4 +33,12 @@ def _run_once(name: str) -> None:
 
 @cache
 def _announce() -> None:
-    print("Compiling kernels. This happens once, and takes up to a minute.", file=sys.stderr)
+    from gpubalance.heuristics.placement.cache import has_cache
+
+    if has_cache():
+        remark = "This happens once, and takes up to a minute."
+    else:
+        remark = (
+            "This takes up to a minute. To keep them, set NUMBA_CACHE_DIR to a writable folder."
+        )
+    print("Compiling kernels.", remark, file=sys.stderr)

@@ -1,4 +1,4 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled."""
 
 import hashlib
 from collections.abc import Callable
@@ -6,7 +6,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import njit
+from numba import config, njit
+
+from gpubalance.heuristics.placement.cache import cache_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,13 +24,14 @@ def inlined(function: Function) -> Function:
 
 
 def _compiled(function: Function, forceinline: bool) -> Function:
-    # numba's cache misses a change to a callee in another file, but keys on the function's name.
-    function.__qualname__ += f"_{_sources_digest()}"
+    # numba's cache misses NUMBA_BOUNDSCHECK and a change to a callee in another file, but keys on
+    # the function's name.
+    function.__qualname__ += f"_{_sources_digest()}" + ("_checked" if config.BOUNDSCHECK else "")
     # Without the runtime there is no reference counting, which would dominate small functions.
     options = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return cast(
-        Function, njit(cache=True, nogil=True, forceinline=forceinline, **options)(function)
-    )
+    compiled = njit(nogil=True, forceinline=forceinline, **options)(function)
+    compiled._cache = cache_for(function)  # what `cache=True` sets
+    return cast(Function, compiled)
 
 
 @cache
