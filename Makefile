@@ -2,13 +2,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint notebook notebooks
+.PHONY: demo test test-kernels lint notebook notebooks
 
 demo: .venv/has-core
 	$(BIN)/gpubalance compare
 
 test: .venv/has-test
 	$(BIN)/pytest -n 2
+
+# Compiles the kernels again, with every index checked.
+test-kernels: .venv/has-test
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/test_kernels.py
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

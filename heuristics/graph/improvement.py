@@ -23,6 +23,7 @@ from gpubalance.heuristics.graph.sharding import deal, shard_count
 from gpubalance.heuristics.graph.state import Layout, new_layout, new_trial
 from gpubalance.heuristics.graph.weighing import Makespans, Weighing
 from gpubalance.heuristics.placement.packing import Packed
+from gpubalance.heuristics.placement.timeline import NEVER
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import MAKESPAN
 from gpubalance.schedules.incumbent import Incumbent
@@ -153,9 +154,8 @@ class Improvement:
         incumbent, ticks = self.incumbent, self.arrays.ticks
         caps = incumbent.caps(objective) if incumbent.plan else incumbent.goal.caps
         best = incumbent.values[MAKESPAN] if incumbent.plan else incumbent.past_cap_makespan
-        return Makespans(
-            self.bound, ticks(best), ticks(caps[MAKESPAN]) if MAKESPAN in caps else None
-        )
+        cap = min(ticks(caps[MAKESPAN]), NEVER) if MAKESPAN in caps else None  # fits a word
+        return Makespans(self.bound, ticks(best), cap)
 
     def _anneal(self, budget: Budget, task: _Task) -> None:
         if budget.spent:

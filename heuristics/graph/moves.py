@@ -22,8 +22,9 @@ _KEEP = 0.8  # that a job takes the very place of the one it displaces
 def uniform(trial: Trial) -> float:
     """From a 64-bit linear congruential generator, so that runs repeat on any platform."""
     tally = trial.tally[0]
-    tally.random = tally.random * 6364136223846793005 + 1442695040888963407
-    return (tally.random >> 24 & (1 << 40) - 1) / (1 << 40)
+    # Unsigned, since numba lets the compiler assume that signed numbers never wrap.
+    tally.random = tally.random * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return (tally.random >> np.uint64(24)) / (1 << 40)
 
 
 @inlined

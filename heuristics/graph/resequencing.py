@@ -55,8 +55,8 @@ def resequence(
     if not _list_entries(packed, costs, layout, trial):
         return False
     for index in range(len(touched)):
-        trial.order[index] = touched[index].node
-    clear(packed, trial.timeline, trial.order[: len(touched)])
+        trial.touched_nodes[index] = touched[index].node
+    clear(packed, trial.timeline, trial.touched_nodes[: len(touched)])
     tally.placed, with_gangs = 0, False
     for node in touched:
         with_gangs |= _keep_or_queue(packed, costs, layout, trial, node)

@@ -29,6 +29,7 @@ class Trial(NamedTuple):
     jobs: np.ndarray  # [job] key, moved, unpinned
     moved: np.ndarray  # the jobs that the move takes
     touched: np.ndarray  # node, cut, floor, first, count, end, cost, flow, work, pressure
+    touched_nodes: np.ndarray  # the nodes of `touched` alone, as `clear` takes them
     position: np.ndarray  # [node] its place in `touched`, or -1
     load: np.ndarray  # [touched, resource]
     entries: np.ndarray  # the touched nodes' new sequences, one after another
@@ -59,12 +60,13 @@ def new_layout(arrays: Arrays, plan: Plan) -> Layout:
 
 
 def new_trial(arrays: Arrays, packed: Packed) -> Trial:
+    """A move may touch every node, list every slot and place every job, but each only once."""
     by_node = np.zeros(arrays.nodes, np.int64)
     return Trial(
-        empty_plan(arrays),
-        records(key=np.zeros(arrays.jobs), moved=False, unpinned=0),
-        np.zeros(LONGEST_PATH, np.int64),
-        records(
+        plan=empty_plan(arrays),
+        jobs=records(key=np.zeros(arrays.jobs), moved=False, unpinned=0),
+        moved=np.zeros(LONGEST_PATH, np.int64),
+        touched=records(
             node=by_node,
             cut=0.0,
             floor=0,
@@ -76,10 +78,11 @@ def new_trial(arrays: Arrays, packed: Packed) -> Trial:
             work=0.0,
             pressure=0.0,
         ),
-        by_node - 1,
-        np.zeros((arrays.nodes, arrays.resources)),
-        np.zeros(len(arrays.slot_job), np.int64),
-        np.zeros(arrays.jobs, np.int64),
-        records(moved=0, touched=0, placed=0, steps=0, random=0),
-        new_timeline(packed),
+        touched_nodes=by_node.copy(),
+        position=by_node - 1,
+        load=np.zeros((arrays.nodes, arrays.resources)),
+        entries=np.zeros(len(arrays.slot_job), np.int64),
+        order=np.zeros(arrays.jobs, np.int64),
+        tally=records(moved=0, touched=0, placed=0, steps=0, random=np.uint64(0)),
+        timeline=new_timeline(packed),
     )

@@ -193,7 +193,7 @@ def _lowest_bits(bits: int, count: int) -> int:
     for _ in range(count):
         if not rest:
             return 0
-        rest &= rest - 1
+        rest ^= rest & -rest  # `rest - 1` would overflow at device 63
     return bits ^ rest
 
 
