@@ -1,9 +1,11 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from gpubalance.cli import options
+from gpubalance.instances.files.safeguard import safeguarded, save_or_rescue
 from gpubalance.schedules.goal import MAKESPAN
 
 
@@ -16,4 +18,7 @@ def command(
     """Write the MILP as MPS or LP."""
     from gpubalance.evaluation.open_models import export
 
-    export(instance, out, objective=objective, max_makespan=max_makespan)
+    with safeguarded(out):
+        save_or_rescue(
+            out, partial(export, instance, objective=objective, max_makespan=max_makespan)
+        )

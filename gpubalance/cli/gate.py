@@ -4,7 +4,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from gpubalance.cli import options
-from gpubalance.cli.output import print_json, require_writable, showing_progress
+from gpubalance.cli.output import print_json, showing_progress
+from gpubalance.instances.files.safeguard import safeguarded
 
 
 def command(
@@ -26,19 +27,22 @@ def command(
 ) -> None:
     """Fail if a method's gaps pass their thresholds."""
     from gpubalance.reports.gating import gate
+    from gpubalance.studies.study_file import read_study
 
-    require_writable(junit, markdown)
-    with showing_progress() as progress:
-        verdict = gate(
-            file,
-            out=out,
-            references=references,
-            update_references=update_references,
-            junit=junit,
-            markdown=markdown,
-            scheduler=scheduler,
-            parallel=parallel,
-            progress=progress,
-        )
-    print_json(verdict.to_dict()) if json else print(verdict)
+    table = out and out / "runs.csv"
+    updated = read_study(file, (), references).references if update_references else None
+    with safeguarded(table, with_folders=True), safeguarded(junit, markdown, updated):
+        with showing_progress() as progress:
+            verdict = gate(
+                file,
+                out=out,
+                references=references,
+                update_references=update_references,
+                junit=junit,
+                markdown=markdown,
+                scheduler=scheduler,
+                parallel=parallel,
+                progress=progress,
+            )
+        print_json(verdict.to_dict()) if json else print(verdict)
     raise Exit(0 if verdict else 1)

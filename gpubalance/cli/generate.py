@@ -4,6 +4,7 @@ from typer import Argument, Option
 
 from gpubalance.cli import options
 from gpubalance.cli.output import deliver
+from gpubalance.instances.files.safeguard import safeguarded
 from gpubalance.instances.generators import FAMILIES, generate
 
 
@@ -19,7 +20,8 @@ def command(
     out: options.Out = None,
 ) -> None:
     """Draw a seeded instance, to a file or standard output."""
-    deliver(
-        generate(family, jobs=jobs, nodes=nodes, seed=seed, heterogeneity=heterogeneity, load=load),
-        out,
-    )
+    with safeguarded(out):
+        instance = generate(
+            family, jobs=jobs, nodes=nodes, seed=seed, heterogeneity=heterogeneity, load=load
+        )
+        deliver(instance, out)

@@ -4,8 +4,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gpubalance.cli import options
-from gpubalance.cli.output import deliver, require_writable
+from gpubalance.cli.output import deliver
 from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.files.safeguard import safeguarded
 from gpubalance.instances.importers import FORMATS, import_trace
 
 
@@ -41,29 +42,29 @@ def command(
     out: options.Out = None,
 ) -> None:
     """Build an instance from tables, a trace or a job log."""
-    require_writable(out)
     try:
         speeds = {name: float(factor) for name, factor in _pairs("--speed", speed).items()}
     except ValueError:
         raise InputError(f"--speed takes TYPE=FACTOR, such as A100=2.5, not {speed}.") from None
-    instance = import_trace(
-        format,
-        jobs,
-        nodes,
-        max_jobs=max_jobs,
-        max_nodes=max_nodes,
-        seed=seed,
-        arrivals=arrivals,
-        compress=compress,
-        since=since,
-        until=until,
-        max_duration=max_duration,
-        speeds=speeds,
-        columns=_pairs("--column", column),
-        throughputs=throughputs,
-        gpu_sharing=gpu_sharing,
-    )
-    deliver(instance, out)
+    with safeguarded(out):
+        instance = import_trace(
+            format,
+            jobs,
+            nodes,
+            max_jobs=max_jobs,
+            max_nodes=max_nodes,
+            seed=seed,
+            arrivals=arrivals,
+            compress=compress,
+            since=since,
+            until=until,
+            max_duration=max_duration,
+            speeds=speeds,
+            columns=_pairs("--column", column),
+            throughputs=throughputs,
+            gpu_sharing=gpu_sharing,
+        )
+        deliver(instance, out)
 
 
 def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:

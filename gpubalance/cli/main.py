@@ -73,6 +73,8 @@ def main() -> None:
         app(prog_name="gpubalance")
     except (InputError, TooLargeError) as error:
         _fail(error, 2)
+    except OSError as error:  # of the machine, such as a full disk or no temp folder
+        _fail(error, 2)
     except MethodError as error:
         _fail(f"the method failed: {error}", 1)
     except ContradictionError as error:

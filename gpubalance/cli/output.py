@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from gpubalance.instances.files.errors import InputError
 from gpubalance.instances.format import instance_lines
 from gpubalance.instances.instance import Instance
 from gpubalance.schedules.budget import Progress
@@ -42,11 +41,3 @@ def deliver(instance: Instance, out: Path | None) -> None:
         instance.save(out)
     else:
         sys.stdout.writelines(instance_lines(instance))
-
-
-def require_writable(*paths: Path | None) -> None:
-    """Before the work, so that a long solve is not lost to a typing error."""
-    for path in paths:
-        if path and (path.is_dir() or not path.parent.is_dir()):
-            cause = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
-            raise InputError(f"{path}: cannot write it: {cause}.")

@@ -1,9 +1,14 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from gpubalance.cli import options
+from gpubalance.instances.files.errors import InputError, unknown
+from gpubalance.instances.files.safeguard import safeguarded, save_or_rescue
+
+_KINDS = ("png", "pdf", "svg", "jpg", "eps")
 
 
 def command(
@@ -15,4 +20,7 @@ def command(
     from gpubalance.reports.plots.schedules import plot
     from gpubalance.reports.plots.style import save_figure
 
-    save_figure(plot(instance, result), out)
+    if (kind := out.suffix.lower().lstrip(".")) not in _KINDS:
+        raise InputError(f"{out}: {unknown('kind of picture', kind, _KINDS)}")
+    with safeguarded(out):
+        save_or_rescue(out, partial(save_figure, plot(instance, result)))

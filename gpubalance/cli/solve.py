@@ -4,7 +4,8 @@ from typing import Annotated
 from typer import Exit, Option
 
 from gpubalance.cli import options
-from gpubalance.cli.output import print_json, print_metrics, require_writable, showing_progress
+from gpubalance.cli.output import print_json, print_metrics, showing_progress
+from gpubalance.instances.files.safeguard import safeguarded
 from gpubalance.schedules.goal import DEFAULT_OBJECTIVE
 from gpubalance.schedules.result import Result, bound_text
 
@@ -34,24 +35,25 @@ def command(
     """Run one method."""
     from gpubalance.evaluation.solving import solve
 
-    require_writable(out)
-    with showing_progress() as progress:
-        result = solve(
-            instance,
-            method,
-            objective=objective,
-            max_makespan=max_makespan,
-            time_limit=time_limit,
-            iterations=iterations,
-            seed=seed,
-            workers=workers,
-            cold=cold,
-            start=start,
-            progress=progress,
-        )
-    if out:
-        result.schedule.to_csv(out) if out.suffix.lower() == ".csv" else result.save(out)
-    print_json(result.to_dict()) if json else _print(result)
+    with safeguarded(out) as guard:
+        with showing_progress() as progress:
+            result = solve(
+                instance,
+                method,
+                objective=objective,
+                max_makespan=max_makespan,
+                time_limit=time_limit,
+                iterations=iterations,
+                seed=seed,
+                workers=workers,
+                cold=cold,
+                start=start,
+                progress=progress,
+            )
+        if out:
+            result.schedule.to_csv(out) if out.suffix.lower() == ".csv" else result.save(out)
+        # Only the JSON holds the schedule, so it is the last resort.
+        print_json(result.to_dict()) if json or guard.lost else _print(result)
     raise Exit(0 if result.metrics else 1)
 
 

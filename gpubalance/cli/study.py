@@ -1,10 +1,15 @@
+from json import loads
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from gpubalance.cli import options
 from gpubalance.cli.output import print_json, showing_progress
+from gpubalance.instances.files.safeguard import safeguarded
+
+if TYPE_CHECKING:
+    from gpubalance.studies.study import Study
 
 
 def command(
@@ -15,12 +20,15 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Run every method on every instance, and write runs.csv and report.html."""
-    from json import loads
-
     from gpubalance.reports.studying import study
 
-    with showing_progress() as progress:
-        done = study(file, out, scheduler=scheduler, parallel=parallel, progress=progress)
+    with safeguarded(out / "runs.csv", report := out / "report.html", with_folders=True) as guard:
+        with showing_progress() as progress:
+            done = study(file, out, scheduler=scheduler, parallel=parallel, progress=progress)
+        _print(done, None if report in guard.failures else report, json)
+
+
+def _print(done: "Study", report: Path | None, json: bool) -> None:
     counts = {
         "runs": len(done.runs),
         "performed": done.performed,
@@ -33,7 +41,5 @@ def command(
         print_json(counts | {"gaps": gaps})
     else:
         print(done)
-        print(
-            "\n{runs} runs, {performed} of them now; {failed} failed.".format(**counts),
-            f"See {out / 'report.html'}",
-        )
+        summary = "\n{runs} runs, {performed} of them now; {failed} failed.".format(**counts)
+        print(f"{summary} See {report}" if report else summary)

@@ -5,6 +5,7 @@ from typer import Option
 
 from gpubalance.cli import options
 from gpubalance.cli.output import print_json, showing_progress
+from gpubalance.instances.files.safeguard import safeguarded
 
 
 def command(
@@ -20,23 +21,26 @@ def command(
     """Train the learned scheduler."""
     from gpubalance.reports.training import train
 
-    with showing_progress() as progress:
-        curve = train(
-            out,
-            variant=variant,
-            updates=updates,
-            seed=seed,
-            kl_threshold=kl_threshold,
-            progress=progress,
-        )
-    weights = out / "weights.npz"
-    if json:
-        print_json(
-            {"weights": str(weights), "curve": curve[["updates", "sdolb"]].to_dict("records")}
-        )
-    else:
-        print(
-            curve.to_string(index=False),
-            f"\nUse it as --method gnn-ddqn+weights={weights}",
-            sep="\n",
-        )
+    with safeguarded() as guard:  # around the one in `train`, so that the curve is printed first
+        with showing_progress() as progress:
+            curve = train(
+                out,
+                variant=variant,
+                updates=updates,
+                seed=seed,
+                kl_threshold=kl_threshold,
+                progress=progress,
+            )
+        weights = out / "weights.npz"
+        if weights in guard.failures and not guard.lost:
+            weights = guard.fallback(weights)
+        if json:
+            print_json(
+                {"weights": str(weights), "curve": curve[["updates", "sdolb"]].to_dict("records")}
+            )
+        else:
+            print(
+                curve.to_string(index=False),
+                f"\nUse it as --method gnn-ddqn+weights={weights}",
+                sep="\n",
+            )

@@ -1,13 +1,19 @@
 """`train`: train the learned scheduler, and write its learning curve."""
 
+from functools import partial
+from pathlib import Path
+
 import pandas as pd
 
 from gpubalance.heuristics.learned.training import Course, Training
+from gpubalance.instances.files.safeguard import safeguarded, save_or_rescue
 from gpubalance.instances.files.table import write_frame
 from gpubalance.instances.files.text import PathLike, make_folder
 from gpubalance.reports.plots.searches import plot_learning
 from gpubalance.reports.plots.style import save_figure
 from gpubalance.schedules.budget import Progress
+
+_FILES = ("weights.npz", "checkpoint.npz", "curve.csv", "curve.png")
 
 
 def train(
@@ -38,12 +44,15 @@ def train(
         The learning curve: updates, loss, and S-DOLB on held-out instances.
     """
     course = Course.of(variant, updates, seed, kl_threshold)
-    folder = make_folder(out)
-    training = Training(course, folder)
-    for point in training.run():
-        write_frame(folder / "curve.csv", pd.DataFrame(training.curve))
-        if progress:
-            progress(f"{point['updates']:,} of {updates:,} updates: S-DOLB {point['sdolb']:.3f}")
-    curve = pd.DataFrame(training.curve)
-    save_figure(plot_learning(curve, variant), folder / "curve.png")
+    with safeguarded(*(Path(out, name) for name in _FILES), with_folders=True):
+        folder = make_folder(out)
+        training = Training(course, folder)
+        for point in training.run():
+            write_frame(folder / "curve.csv", pd.DataFrame(training.curve))
+            if progress:
+                progress(
+                    f"{point['updates']:,} of {updates:,} updates: S-DOLB {point['sdolb']:.3f}"
+                )
+        curve = pd.DataFrame(training.curve)
+        save_or_rescue(folder / "curve.png", partial(save_figure, plot_learning(curve, variant)))
     return curve

@@ -4,12 +4,14 @@ import json
 import zipfile
 import zlib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gpubalance.heuristics.learned.network import shapes
 from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.files.safeguard import save_or_rescue
 from gpubalance.instances.files.text import PathLike, replacing
 from gpubalance.instances.limits import MAX_FILE_BYTES
 
@@ -21,8 +23,12 @@ def save_archive(
     path: PathLike, kind: str, about: Mapping[str, Any], arrays: Mapping[str, Any]
 ) -> None:
     header = json.dumps({"format": kind, "version": VERSION, **about})
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        np.savez(file, about=np.array(header), **arrays)
+
+    def save(target: Path) -> None:
+        with replacing(target) as scratch, scratch.open("wb") as file:
+            np.savez(file, about=np.array(header), **arrays)
+
+    save_or_rescue(Path(path), save)
 
 
 def load_archive(path: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -9,6 +9,10 @@ class InputError(ValueError):
     """Bad input. The message names the file, the place and the cause."""
 
 
+class WriteError(InputError):
+    """A file that cannot be written."""
+
+
 class InputWarning(UserWarning):
     """Input that was accepted, but not exactly as given."""
 
@@ -20,6 +24,15 @@ def located(place: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
+
+
+@contextmanager
+def writing(path: object) -> Iterator[None]:
+    """Turn any `OSError` raised inside into the `WriteError` of that path."""
+    try:
+        yield
+    except OSError as error:
+        raise WriteError(f"{path}: cannot write it: {error.strerror or error}.") from None
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:

@@ -1,12 +1,14 @@
 """Text in and out: UTF-8, written atomically, with failures as `InputError`."""
 
 import os
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.files.destination import staging
+from gpubalance.instances.files.errors import InputError, writing
+from gpubalance.instances.files.safeguard import save_or_rescue
 from gpubalance.instances.limits import MAX_FILE_BYTES
 
 PathLike = str | os.PathLike[str]
@@ -28,16 +30,8 @@ def read_text(path: PathLike) -> str:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """A scratch path that becomes `path` if the block succeeds, so no half file is ever seen."""
-    target = Path(path)
-    scratch = target.parent / f".{uuid.uuid4().hex}{target.suffix}"
-    try:
-        try:
-            yield scratch
-            scratch.replace(target)
-        finally:
-            scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot write it: {error.strerror}.") from None
+    with writing(path), staging(Path(path)) as scratch:
+        yield scratch
 
 
 def make_folder(path: PathLike) -> Path:
@@ -50,5 +44,10 @@ def make_folder(path: PathLike) -> Path:
 
 def write_text(path: PathLike, text: str | Iterable[str]) -> None:
     """Write a string, or its pieces, atomically."""
+    pieces = [text] if isinstance(text, str) else list(text)  # a rescue writes them again
+    save_or_rescue(Path(path), partial(_write_pieces, pieces))
+
+
+def _write_pieces(pieces: list[str], path: Path) -> None:
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        file.writelines([text] if isinstance(text, str) else text)
+        file.writelines(pieces)
