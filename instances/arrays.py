@@ -126,6 +126,10 @@ class Arrays:
         """[job] weights that sum to 1."""
         return self.weight.astype(float) / float(self.weight.sum())
 
+    def loads(self) -> np.ndarray:
+        """[job, class, resource] what the job adds to the imbalance term of a node."""
+        return self.duration[:, :, None] * self.imbalance_rate * self.demand[:, None]
+
     def time(self, ticks: int) -> float:
         """Ticks in the user's unit."""
         return unscaled(int(ticks) * self.tick, TIME_SCALE)
@@ -138,7 +142,7 @@ class Arrays:
     def tick_length(self) -> float:
         return self.tick / TIME_SCALE
 
-    def ending_by(self, horizon: int) -> np.ndarray:
+    def ending_by(self, horizon: int | np.ndarray) -> np.ndarray:
         """[job, class] where the job is eligible and can end by `horizon`."""
         return self.eligible & (self.release[:, None] + self.duration <= horizon)
 

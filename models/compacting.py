@@ -29,6 +29,12 @@ def compacted(arrays: Arrays, node: np.ndarray, devices: np.ndarray, order: np.n
     return plan
 
 
+def rebuilt(arrays: Arrays, choices: Plan) -> Plan:
+    """A valid plan on a model's nodes and devices, in the order of its starts or else of length."""
+    order = np.lexsort((-arrays.fastest, arrays.release, choices.start))
+    return compacted(arrays, choices.node, choices.devices, order)
+
+
 class _Profile:
     """What one node has free from each of some times on."""
 

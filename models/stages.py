@@ -3,13 +3,15 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from gpubalance.instances.arrays import Arrays
-from gpubalance.schedules.bound import Bound, strongest
+from gpubalance.models.framing import Frame, framed
+from gpubalance.schedules.bound import Bound, require_possible, strongest
 from gpubalance.schedules.budget import Budget
-from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN, Goal
+from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN, Goal, noise
 from gpubalance.schedules.incumbent import Incumbent
 from gpubalance.schedules.plan import Plan
 
@@ -32,37 +34,28 @@ class Stage:
         return self.incumbent.plan
 
     @property
+    def objectives(self) -> set[str]:
+        """The one to minimise, and those that are capped."""
+        return {self.objective, *self.caps}
+
+    @property
     def needs_times(self) -> bool:
         """Imbalance alone depends on nothing but the nodes chosen."""
-        return self.objective != IMBALANCE or bool(self.caps)
+        return self.objectives != {IMBALANCE}
 
-    @property
-    def horizon(self) -> int:
-        """Some best schedule ends by this tick."""
-        horizon = self.arrays.serial_horizon
-        if MAKESPAN in self.caps:
-            horizon = min(horizon, self.arrays.ticks(self.caps[MAKESPAN]))
-        if self.objective == MAKESPAN and self.start:
-            horizon = min(horizon, self.arrays.ticks(self.incumbent.values[MAKESPAN]))
-        return horizon
+    @cached_property
+    def frame(self) -> Frame | None:
+        """What a model is built on, or None if some job cannot meet the caps even on its own."""
+        arrays, latest_end = self.arrays, self._latest_ends()
+        if (arrays.release + arrays.fastest > latest_end).any():
+            return None
+        return framed(arrays, latest_end)
 
-    @property
-    def latest_ends(self) -> np.ndarray:
-        """[job] In some best schedule it ends by this tick."""
-        arrays, latest = self.arrays, np.full(self.arrays.jobs, self.horizon)
-        flow = self.incumbent.values.get(FLOW) if self.objective == FLOW else self.caps.get(FLOW)
-        if flow is None:
-            return latest
-        # The other jobs take at least their fastest durations, which leaves this much to spare.
-        spare = flow / arrays.tick_length * (1 + 1e-9) - (arrays.flow_weight * arrays.fastest).sum()
-        by_flow = arrays.release + arrays.fastest + spare / arrays.flow_weight + 1
-        return np.minimum(latest, by_flow).astype(np.int64)
-
-    @property
-    def least_makespan(self) -> int:
-        """In ticks, from the bounds that are known."""
+    def least_makespan(self, frame: Frame) -> int:
+        """In the frame's ticks, from the bounds that are known."""
         known = strongest(self.incumbent.bounds, MAKESPAN, self.caps)
-        return min(self.arrays.ticks(known.value), self.horizon) if known else 0
+        least = self.arrays.ticks(known.value) - frame.cut if known else 0
+        return max(0, min(least, frame.horizon))
 
     def prove(self, value: float) -> None:
         """Record a bound in the user's units, which is infinite if no schedule meets the caps."""
@@ -73,8 +66,41 @@ class Stage:
         self.incumbent.prove(Bound(self.objective, value, self.argument, caps))
 
     def prove_infeasible(self) -> None:
-        """A checked schedule overrules a solver: with a start in hand, this is a contradiction."""
+        """A schedule overrules a solver: where one is known, this is a contradiction."""
+        if self._serial_values:
+            require_possible(Bound(self.objective, math.inf, self.argument))
         self.prove(math.inf)
+
+    def _latest_ends(self) -> np.ndarray:
+        """[job] In some best schedule it ends by this tick."""
+        arrays, most = self.arrays, dict(self.caps)
+        for values in (self.incumbent.values, self._serial_values):
+            if self.objective in values:
+                most[self.objective] = min(
+                    values[self.objective], most.get(self.objective, math.inf)
+                )
+        horizon = arrays.serial_horizon
+        if MAKESPAN in most:
+            horizon = min(horizon, arrays.ticks(most[MAKESPAN]))
+        if FLOW not in most:
+            return np.full(arrays.jobs, horizon)
+        # The other jobs take at least their fastest durations, which leaves this much to spare.
+        flow = (most[FLOW] + 2 * noise(FLOW, most[FLOW])) / arrays.tick_length
+        spare = flow - (arrays.flow_weight * arrays.fastest).sum()
+        by_flow = arrays.release + arrays.fastest + spare / arrays.flow_weight * (1 + 1e-9) + 1
+        return np.clip(by_flow, 0, horizon).astype(np.int64)
+
+    @cached_property
+    def _serial_values(self) -> dict[str, float]:
+        """Of the jobs one after another on their fastest nodes, if that surely meets the caps."""
+        arrays, order = self.arrays, np.lexsort((self.arrays.fastest, self.arrays.release))
+        release, fastest = arrays.release[order], arrays.fastest[order]
+        work = np.cumsum(fastest)
+        end = work + np.maximum.accumulate(release - (work - fastest))
+        flow = (arrays.flow_weight[order] * (end - release)).sum() * arrays.tick_length
+        values = {MAKESPAN: arrays.time(end[-1]), FLOW: float(flow)}
+        within = all(values.get(name, math.inf) <= cap for name, cap in self.caps.items())
+        return values if within else {}
 
 
 def solve_in_order(

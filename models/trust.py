@@ -35,8 +35,8 @@ class Trust(NamedTuple):
     absolute: float  # how far its bound may overshoot, in the model's units, ...
     relative: float  # ... and further, as a part of the bound
 
-    def lowered(self, bound: float) -> float:
-        return max(0.0, bound - self.absolute - self.relative * abs(bound))
+    def margin(self, value: float) -> float:
+        return self.absolute + self.relative * abs(value)
 
 
 MILP_SOLVERS = {
@@ -51,6 +51,10 @@ MILP_SOLVERS = {
 UNTRIED_SOLVER = Trust(10**5, 10**4, 1e-4, 1e-6)
 # One whose options we do not know may stop at the customary relative gap of 1e-4.
 UNKNOWN_SOLVER = Trust(10**5, 10**4, 1e-4, 2e-4)
+# A smaller coefficient is lost among the tolerances, so it is left out, and the bound pays for it.
+LEAST_COEFFICIENT = 1e-4
+MOST_LOAD = 1e6  # in one row of the imbalance, in the model's units
+LOAD_SCALE = 1e3  # lifts 1e-6 of imbalance well above the tolerances, where that leaves room
 
 
 def coarse_amounts(amounts: list[int], capacity: int, most: int) -> tuple[list[int], int]:
@@ -79,7 +83,13 @@ def is_on_grid(arrays: Arrays, horizon: int, objectives: set[str], trust: Trust)
     """Whether a MILP of these objectives needs no coarsening."""
     parts = [*arrays.capacity.flat, *arrays.device_memory]
     parts += [_weight_steps(arrays)] * (FLOW in objectives)
-    return horizon <= trust.ticks and max(parts) <= trust.parts
+    loads = LOAD_SCALE * arrays.loads() if IMBALANCE in objectives else np.zeros((1, 1))
+    return bool(
+        horizon <= trust.ticks
+        and max(parts) <= trust.parts
+        and loads.sum(axis=0).max(initial=0) <= MOST_LOAD
+        and not ((loads > 0) & (loads < LEAST_COEFFICIENT)).any()
+    )
 
 
 def _weight_steps(arrays: Arrays) -> int:
@@ -93,5 +103,4 @@ def _cpsat_sum(arrays: Arrays, objectives: set[str]) -> float:
     greatest = float(max(factors)) * arrays.serial_horizon
     if IMBALANCE not in objectives or not arrays.resources:
         return greatest
-    loads = (arrays.duration.T.astype(float) @ arrays.demand) * arrays.imbalance_rate
-    return max(greatest, float(np.max(loads)) * arrays.jobs * arrays.resources * 1e7)
+    return max(greatest, arrays.loads().sum(axis=0).max() * arrays.jobs * arrays.resources * 1e7)

@@ -64,5 +64,14 @@ def require_consistent(bounds: Iterable[Bound], values: Mapping[str, float]) -> 
             )
 
 
+def require_possible(bound: Bound) -> None:
+    """Raise `ContradictionError` for "infeasible" without a cap."""
+    if bound.value == math.inf and not bound.caps:
+        raise ContradictionError(
+            f'"{bound.argument}" claims that there is no schedule, but the jobs can always run '
+            "one after another. Please report the instance."
+        )
+
+
 def undominated(bounds: Sequence[Bound]) -> list[Bound]:
     return [bound for bound in bounds if strongest(bounds, bound.objective, bound.caps) is bound]

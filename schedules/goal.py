@@ -42,4 +42,5 @@ def noise(objective: str, value: float) -> float:
 
 def is_proven(objective: str, value: float, bound: float) -> bool:
     """Whether a bound shows a value optimal: exactly for makespan, else within 1e-6."""
-    return value - bound <= (0 if objective == MAKESPAN else 1e-6)
+    # From about 1e9 on, a float's own steps are as large as that.
+    return value - bound <= (0 if objective == MAKESPAN else max(1e-6, 4 * math.ulp(value)))

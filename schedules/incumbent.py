@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 
 from gpubalance.instances.arrays import Arrays
-from gpubalance.schedules.bound import Bound, rules_out, strongest
+from gpubalance.schedules.bound import Bound, require_possible, rules_out, strongest
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import MAKESPAN, Goal, is_proven, noise
 from gpubalance.schedules.plan import Plan, copy_plan, objective_values
@@ -55,6 +55,7 @@ class Incumbent:
 
     def prove(self, bound: Bound) -> None:
         """Keep a bound, unless one that is as strong and as wide is known."""
+        require_possible(bound)
         known = strongest(self.bounds, bound.objective, bound.caps)
         if known is None or bound.value > known.value:
             self.bounds.append(bound)

@@ -5,12 +5,14 @@ from fractions import Fraction
 from functools import cache
 from itertools import combinations, product
 
+ONE = 10**6
 Run = namedtuple("Run", "job node start end devices")
 
 
 @cache
 def exact(number):
-    return Fraction(str(number))
+    """In millionths, in which all amounts and times are whole."""
+    return int(Fraction(str(number)) * ONE)
 
 
 def need(job, resource):
@@ -40,7 +42,7 @@ def fits(instance, job, node, devices, running):
         return False
     for device in devices:
         users = [job, *(run.job for run in here if device in run.devices)]
-        if sum(min(need(user, "gpu"), 1) for user in users) > 1:
+        if sum(min(need(user, "gpu"), ONE) for user in users) > ONE:
             return False
         if node.gpu_memory is not None and sum(exact(u.gpu_memory) for u in users) > exact(
             node.gpu_memory
@@ -50,42 +52,42 @@ def fits(instance, job, node, devices, running):
 
 
 def device_sets(instance, job, node, runs):
-    if instance.gpu_sharing == "pooled" or not any(0 < need(j, "gpu") < 1 for j in instance.jobs):
+    if instance.gpu_sharing == "pooled" or not any(0 < need(j, "gpu") < ONE for j in instance.jobs):
         return [()]
-    count = -(-need(job, "gpu") // 1)
+    count = -(-need(job, "gpu") // ONE)
     used = max((d + 1 for run in runs if run.node is node for d in run.devices), default=0)
-    return list(combinations(range(min(used + count, int(has(node, "gpu")))), count))
+    return list(combinations(range(min(used + count, has(node, "gpu") // ONE)), count))
 
 
-def schedules(instance, runs=(), left=None):
+def schedules(instance):
     """Jobs in order of start, each as early as it fits: any schedule is no better than one of these."""
-    left = instance.jobs if left is None else left
-    if not left:
-        yield runs
-    now = runs[-1].start if runs else 0
-    for job in left:
-        first = max(now, exact(job.release))
-        times = sorted({first, *(run.end for run in runs if run.end > first)})
-        for nodes in node_sets(instance, job):
-            for devices in product(*(device_sets(instance, job, node, runs) for node in nodes)):
-                places = list(zip(nodes, devices, strict=True))
-                start = next(
-                    time
-                    for time in times
-                    if all(
-                        fits(instance, job, *place, [r for r in runs if r.end > time])
-                        for place in places
-                    )
-                )
-                end = start + exact(job.duration_on(nodes[0].gpu_type))
-                new = tuple(Run(job, node, start, end, chosen) for node, chosen in places)
-                yield from schedules(
-                    instance, runs + new, [other for other in left if other is not job]
-                )
-
-
-def imbalance(instance, placed):
     options = {job.name: node_sets(instance, job) for job in instance.jobs}
+
+    def completions(runs, left):
+        if not left:
+            yield runs
+        for job in left:
+            others = [other for other in left if other is not job]
+            for nodes in options[job.name]:
+                for devices in product(*(device_sets(instance, job, n, runs) for n in nodes)):
+                    new = _earliest(instance, job, list(zip(nodes, devices, strict=True)), runs)
+                    # Jobs that start together are taken in one order only.
+                    if not runs or (new[0].start, job.name) > (runs[-1].start, runs[-1].job.name):
+                        yield from completions(runs + new, others)
+
+    return completions((), instance.jobs)
+
+
+def _earliest(instance, job, places, runs):
+    first = max(runs[-1].start if runs else 0, exact(job.release))
+    for start in sorted({first, *(run.end for run in runs if run.end > first)}):
+        running = [run for run in runs if run.end > start]
+        if all(fits(instance, job, *place, running) for place in places):
+            end = start + exact(job.duration_on(places[0][0].gpu_type))
+            return tuple(Run(job, node, start, end, devices) for node, devices in places)
+
+
+def imbalance(instance, placed, options):
     counted = [n for n in instance.nodes if any(n in s for sets in options.values() for s in sets)]
     terms = []
     for r in instance.resources:
@@ -96,17 +98,19 @@ def imbalance(instance, placed):
             for job in instance.jobs
         )
         loads = [
-            sum(
-                exact(j.duration_on(n.gpu_type)) * need(j, r)
-                for j in instance.jobs
-                if (j.name, n.name) in placed
+            Fraction(
+                sum(
+                    exact(j.duration_on(n.gpu_type)) * need(j, r)
+                    for j in instance.jobs
+                    if (j.name, n.name) in placed
+                ),
+                has(n, r),
             )
-            / has(n, r)
             for n in counted
             if has(n, r)
         ]
         if least_work:
-            terms.append((max(loads) - min(loads)) / (least_work / sum(has(n, r) for n in counted)))
+            terms.append((max(loads) - min(loads)) * sum(has(n, r) for n in counted) / least_work)
     return sum(terms) / len(terms) if terms else 0
 
 
@@ -118,10 +122,11 @@ def all_values(instance):
             run.job.name: exact(run.job.weight) * (run.end - exact(run.job.release)) for run in runs
         }
         placed = frozenset((run.job.name, run.node.name) for run in runs)
-        found.add((max(run.end for run in runs), placed, sum(stays.values()) / total_weight))
-    balance = {placed: imbalance(instance, placed) for placed in {placed for _, placed, _ in found}}
+        found.add((max(run.end for run in runs), placed, sum(stays.values())))
+    options = {job.name: node_sets(instance, job) for job in instance.jobs}
+    balance = {p: float(imbalance(instance, p, options)) for p in {p for _, p, _ in found}}
     return [
-        {"makespan": float(m), "imbalance": float(balance[p]), "flow": float(f)}
+        {"makespan": m / ONE, "imbalance": balance[p], "flow": f / (total_weight * ONE)}
         for m, p, f in found
     ]
 

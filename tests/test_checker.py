@@ -71,7 +71,7 @@ def test_the_checker_agrees_with_brute_force_on_random_starts(instance, data):
     runs, placements = [], []
     for each in instance.jobs:
         nodes = data.draw(st.sampled_from(brute_force.node_sets(instance, each)))
-        start = brute_force.exact(each.release) + data.draw(st.sampled_from([0, 1, 2, 5, 3000]))
+        start = brute_force.exact(each.release + data.draw(st.sampled_from([0, 1, 2, 5, 3000])))
         for on in nodes:
             devices = data.draw(st.sampled_from(brute_force.device_sets(instance, each, on, runs)))
             runs.append(
@@ -83,7 +83,7 @@ def test_the_checker_agrees_with_brute_force_on_random_starts(instance, data):
                     devices,
                 )
             )
-            placements.append((each, on, float(start), None, devices))
+            placements.append((each, on, start / brute_force.ONE, None, devices))
     valid = all(
         brute_force.fits(
             instance,

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 import gpubalance as gb
 from gpubalance.instances.arrays import arrays_of
-from gpubalance.models.milp.search import build
+from gpubalance.models.milp.grid import Grid
+from gpubalance.models.milp.model import build
 from gpubalance.models.symmetry import canonical
 from gpubalance.schedules.bound import require_consistent
 from gpubalance.schedules.plan import objective_values, to_schedule
@@ -58,7 +59,7 @@ def test_the_milp_does_not_grow_with_the_time_unit():
         arrays = arrays_of(
             instance_of([node(gpu=3)], [job(d * unit + 1, gpu=1) for d in (2, 3, 4, 5, 6)])
         )
-        model = build(arrays, arrays.release + arrays.serial_horizon, unit).model
+        model = build(Grid(arrays, arrays.release + arrays.serial_horizon, unit)).model
         return model.nvariables(), model.nconstraints()
 
     assert size(10) == size(100_000)

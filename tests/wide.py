@@ -61,7 +61,7 @@ def _weights(random):
 
 
 def wide_instance(random, most_jobs=5):
-    """From a `random.Random`. Brute force takes up to a few seconds at five jobs."""
+    """From a `random.Random`. Past five jobs, brute force takes seconds."""
     any_duration, weight = _durations(random), _weights(random)
     capacity, demand = _amounts(random)
     gib = random.choice([1, 2**30 + 1])

@@ -103,8 +103,11 @@ def pareto(
         raise InputError(f"pareto needs an exact method, cpsat or milp, not {method}.")
     instance = as_instance(instance)
     prepare(exact, instance)
-    walk = _Walk(instance, exact, settings.budget(progress))
-    complete = False
+    return find_front(instance, exact, settings.budget(progress))
+
+
+def find_front(instance: Instance, method: BuiltIn, budget: Budget) -> Front:
+    walk, complete = _Walk(instance, method, budget), False
     with stopping_on_interrupt(walk.budget):
         complete = walk.run()
     found = sorted(

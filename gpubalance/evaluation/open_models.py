@@ -151,7 +151,7 @@ class PyomoModel(_OpenModel):
         from gpubalance.models.milp.open import OpenMilp
 
         super().__init__("milp", instance, objective, max_makespan)
-        self._open = OpenMilp(self._arrays, self._goal.objectives[0], self._horizon)
+        self._open = OpenMilp(arrays_of(self._instance), self._goal.objectives[0], self._horizon)
 
     def start(self, job: str) -> Any:
         """The job's start variable."""

@@ -12,6 +12,7 @@ from ortools.sat.python import cp_model
 from gpubalance.instances.arrays import Arrays
 from gpubalance.models.cpsat.running import run
 from gpubalance.models.lifting import Share, plain_shares
+from gpubalance.models.trust import CPSAT_SUM, coarse_amounts
 from gpubalance.schedules.bound import Bound
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import MAKESPAN
@@ -92,7 +93,9 @@ def _heaviest_sets(
     model, sets = cp_model.CpModel(), []
     chosen = [model.new_bool_var("") for _ in weight]
     for size, capacity in shares:
-        model.add(cp_model.LinearExpr.weighted_sum(chosen, size.tolist()) <= capacity)
+        # A set that fits only after coarsening can weaken the bound, but not falsify it.
+        coarse, limit = coarse_amounts(size.tolist(), capacity, CPSAT_SUM // (len(weight) + 1))
+        model.add(cp_model.LinearExpr.weighted_sum(chosen, coarse) <= limit)
     model.minimize(cp_model.LinearExpr.weighted_sum(chosen, (-weight).tolist()))
     answer = run(
         model, budget, lambda found: sets.append(np.flatnonzero(found).tolist()), num_workers=1

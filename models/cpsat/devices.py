@@ -2,15 +2,26 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import NamedTuple
 
+import numpy as np
 from ortools.sat.python import cp_model
 
 from gpubalance.instances.instance import Instance
 from gpubalance.instances.parts import GPU
 from gpubalance.instances.units import AMOUNT_SCALE, millionths, thousandths
 from gpubalance.models.cpsat.running import run
+from gpubalance.models.trust import CPSAT_SUM, coarse_amounts
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.schedule import Placement, Schedule
+
+
+class _Limit(NamedTuple):
+    """What some placements that run together may take of one device."""
+
+    running: list[int]
+    amounts: np.ndarray  # Python integers, since millionths of bytes overflow
+    capacity: int
 
 
 def assign_devices(
@@ -32,35 +43,51 @@ def assign_devices(
         if budget.spent:
             failed[node] = False
             continue
-        model, uses = _node_model(instance, [placements[index] for index in indices])
+        here = [placements[index] for index in indices]
+        limits = _limits(instance, here)
+        model, uses = _node_model(instance, here, limits)
         answer = run(model, budget.share(0.5))
         if answer.solution is None:
             failed[node] = answer.infeasible
             continue
-        for index, by_device in zip(indices, uses, strict=True):
-            devices = tuple(d for d, used in enumerate(by_device) if answer.solution[used.index])
+        chosen = answer.solution[[[used.index for used in by_device] for by_device in uses]]
+        if any(max(amounts @ chosen[running]) > most for running, amounts, most in limits):
+            failed[node] = False  # they fit only the coarsened limits
+            continue
+        for index, by_device in zip(indices, chosen, strict=True):
+            devices = tuple(np.flatnonzero(by_device).tolist())
             placements[index] = replace(placements[index], devices=devices)
     return Schedule(placements), failed
 
 
+def _limits(instance: Instance, placements: list[Placement]) -> list[_Limit]:
+    """Those that the jobs on one node could pass."""
+    node, jobs = instance.node(placements[0].node), [instance.job(p.job) for p in placements]
+    needs = [([min(millionths(job.demand[GPU]), AMOUNT_SCALE) for job in jobs], AMOUNT_SCALE)]
+    if node.gpu_memory:
+        needs.append(([millionths(job.gpu_memory) for job in jobs], millionths(node.gpu_memory)))
+    limits = (
+        _Limit(running, np.array([amounts[i] for i in running], object), capacity)
+        for running in _peaks(instance, placements)
+        for amounts, capacity in needs
+    )
+    return [limit for limit in limits if limit.amounts.sum() > limit.capacity]
+
+
 def _node_model(
-    instance: Instance, placements: list[Placement]
+    instance: Instance, placements: list[Placement], limits: list[_Limit]
 ) -> tuple[cp_model.CpModel, list[list[cp_model.IntVar]]]:
-    node, model = instance.node(placements[0].node), cp_model.CpModel()
-    jobs, devices = [instance.job(p.job) for p in placements], range(int(node.capacity[GPU]))
-    uses = [[model.new_bool_var("") for _ in devices] for _ in jobs]
-    for job, placement, by_device in zip(jobs, placements, uses, strict=True):
-        model.add(sum(by_device) == max(1, int(job.demand[GPU])))
+    model, devices = cp_model.CpModel(), range(int(instance.node(placements[0].node).capacity[GPU]))
+    uses = [[model.new_bool_var("") for _ in devices] for _ in placements]
+    for placement, by_device in zip(placements, uses, strict=True):
+        model.add(sum(by_device) == max(1, int(instance.job(placement.job).demand[GPU])))
         for device in placement.devices or ():
             model.add(by_device[device] == 1)
-    limits = [([min(millionths(job.demand[GPU]), AMOUNT_SCALE) for job in jobs], AMOUNT_SCALE)]
-    if node.gpu_memory:
-        limits.append(([millionths(job.gpu_memory) for job in jobs], millionths(node.gpu_memory)))
-    for running in _peaks(instance, placements):
-        for amounts, capacity in limits:
-            if sum(amounts[i] for i in running) > capacity:
-                for device in devices:
-                    model.add(sum(amounts[i] * uses[i][device] for i in running) <= capacity)
+    for running, amounts, capacity in limits:
+        coarse, most = coarse_amounts(amounts.tolist(), capacity, CPSAT_SUM // len(running))
+        for device in devices:
+            users = [uses[i][device] for i in running]
+            model.add(cp_model.LinearExpr.weighted_sum(users, coarse) <= most)
     return model, uses
 
 

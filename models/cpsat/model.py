@@ -11,8 +11,9 @@ from ortools.sat.python import cp_model
 from gpubalance.instances.arrays import Arrays
 from gpubalance.instances.units import AMOUNT_SCALE
 from gpubalance.models import symmetry
-from gpubalance.models.compacting import compacted
+from gpubalance.models.cpsat.cumulatives import Cumulatives, Run
 from gpubalance.models.lifting import Share, plain_shares, strongest_shares
+from gpubalance.models.trust import CPSAT_PRODUCT
 from gpubalance.schedules.plan import Plan, device_set, empty_plan, ends
 
 Sum = cp_model.LinearExpr.weighted_sum
@@ -34,9 +35,7 @@ class IntervalModel:
     ) -> None:
         self.arrays, self.latest_end, self.on_time = arrays, latest_end, on_time
         self.model, self.horizon = cp_model.CpModel(), int(latest_end.max())
-        self.runs = arrays.eligible & (
-            arrays.release[:, None] + arrays.duration <= latest_end[:, None]
-        )
+        self.runs = arrays.ending_by(latest_end[:, None])
         self.makespan = self.model.new_int_var(0, self.horizon, "makespan")
         self.assign: dict[tuple[int, int], cp_model.IntVar] = {}
         self.of_type: dict[tuple[int, int], cp_model.IntVar] = {}
@@ -44,6 +43,7 @@ class IntervalModel:
         self.start: list[cp_model.IntVar] = []
         self.end: list[cp_model.IntVar] = []
         self.jobs_on = [np.flatnonzero(self.runs[:, c]).tolist() for c in arrays.node_class]
+        self.cumulatives = Cumulatives(self.model, self.horizon)
         self._hints: list[Callable[[Plan], Iterable[tuple[cp_model.IntVar, int]]]] = []
         self._add_assignment()
 
@@ -126,17 +126,19 @@ class IntervalModel:
             for variable, value in values(plan):
                 self.model.add_hint(variable, int(value))
 
+    def is_schedule(self, solution: np.ndarray) -> bool:
+        """Whether a solution has times, and keeps the capacities that were coarsened."""
+        return bool(self.start) and not self.cumulatives.overfills(solution)
+
     def read(self, solution: np.ndarray) -> Plan:
-        """The plan in a solution. Without times in the model, the longest jobs go first."""
+        """The choices of a solution. They are a valid plan if `is_schedule`."""
         arrays, plan = self.arrays, empty_plan(self.arrays)
         plan.node[:] = self._pairs[solution[self._pair_indices] == 1, 1]
         for slot in range(len(plan.node)) if arrays.devices.any() else ():
             plan.devices[slot] = self._devices(solution, arrays.slot_job[slot], plan.node[slot])
         if self.start:
             plan.start[:] = solution[[start.index for start in self.start]]
-            return plan
-        order = np.lexsort((-arrays.fastest, arrays.release))
-        return compacted(arrays, plan.node, plan.devices, order)
+        return plan
 
     def _add_assignment(self) -> None:
         """Each job takes one GPU type, and its number of nodes of that type."""
@@ -159,26 +161,24 @@ class IntervalModel:
         by_type = self._durations[job]
         return Sum([self.of_type[job, gpu_type] for gpu_type in by_type], list(by_type.values()))
 
-    def _interval(self, job: int, node: int, present: cp_model.IntVar) -> cp_model.IntervalVar:
-        duration = int(self.arrays.duration[job, self.arrays.node_class[node]])
-        return self.model.new_optional_fixed_size_interval_var(
-            self.start[job], duration, present, ""
+    def _interval(self, job: int, node: int, present: cp_model.IntVar) -> Run:
+        start, duration = (
+            self.start[job],
+            int(self.arrays.duration[job, self.arrays.node_class[node]]),
         )
+        interval = self.model.new_optional_fixed_size_interval_var(start, duration, present, "")
+        return Run(interval, start, duration, present)
 
-    def _add_cumulative(
-        self, runs: dict[int, cp_model.IntervalVar], demand: np.ndarray, capacity: int
-    ) -> None:
+    def _add_cumulative(self, runs: dict[int, Run], demand: np.ndarray, capacity: int) -> None:
         jobs = [job for job in runs if demand[job]]
-        amounts = demand[jobs].tolist()
-        if sum(amounts) > capacity:
-            divisor = int(np.gcd.reduce(amounts))
-            intervals, reduced = [runs[job] for job in jobs], [a // divisor for a in amounts]
-            self.model.add_cumulative(intervals, reduced, int(capacity) // divisor)
+        self.cumulatives.add([runs[job] for job in jobs], demand[jobs].tolist(), int(capacity))
 
     def _add_energy_rows(self, node_class: int, share: Share) -> None:
         """Work is rounded down to steps of the capacity, which keeps the row valid and small."""
         arrays = self.arrays
-        steps = max(1, min(share.capacity, _ROW_STEPS, 2**58 // ((self.horizon + 1) * arrays.jobs)))
+        steps = max(
+            1, min(share.capacity, _ROW_STEPS, CPSAT_PRODUCT // ((self.horizon + 1) * arrays.jobs))
+        )
         exact = share.weight.astype(object) * arrays.duration[:, node_class].astype(object)
         work = (exact * self.runs[:, node_class] * steps // share.capacity).astype(np.int64)
         for node in np.flatnonzero(arrays.node_class == node_class).tolist():

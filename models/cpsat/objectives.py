@@ -1,7 +1,7 @@
 """The three objectives as integer expressions, and how each converts to the user's units."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -9,21 +9,21 @@ import numpy as np
 from ortools.sat.python import cp_model
 
 from gpubalance.models.cpsat.model import IntervalModel, Sum
-from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN, noise
-from gpubalance.schedules.incumbent import TooLargeError
-from gpubalance.schedules.plan import Plan
+from gpubalance.models.trust import CPSAT_SUM
+from gpubalance.schedules.goal import FLOW, MAKESPAN, noise
+from gpubalance.schedules.plan import Plan, ends
 
 _ROUNDING = 1e-7  # the most that integer loads may differ from the true imbalance
-_MOST = 2**61
+_EXACT_IN_FLOATS = 2**44
 
 
 @dataclass(frozen=True)
 class Objective:
-    """The true value is within `error` of (expression − offset) × unit."""
+    """The true value is at least (expression − offset) × unit, less `error`."""
 
     expression: cp_model.LinearExprT
     unit: Fraction
-    offset: int = 0
+    offset: int | Fraction = 0
     error: float = 0.0
 
     def least_value(self, integer_bound: int) -> float:
@@ -32,42 +32,52 @@ class Objective:
 
     def most_integer(self, name: str, cap: float) -> int:
         """A cap on the expression that keeps every schedule within `cap`."""
-        return math.floor(Fraction(cap + noise(name, cap) + self.error) / self.unit) + self.offset
+        most = Fraction(cap + 1.1 * noise(name, cap) + self.error) / self.unit + self.offset
+        return min(math.floor(most), 2 * CPSAT_SUM)
 
 
-def makespan(built: IntervalModel) -> Objective:
-    return Objective(built.makespan, Fraction(built.arrays.tick, 1000))
+def makespan(built: IntervalModel, cut: int) -> Objective:
+    return Objective(built.makespan, Fraction(built.arrays.tick, 1000), -cut)
 
 
 def flow(built: IntervalModel) -> Objective:
-    arrays = built.arrays
-    weight = (arrays.weight // math.gcd(*arrays.weight)).tolist()
-    if sum(weight) * built.horizon > _MOST:
-        raise TooLargeError("weights × times are too large for cpsat. Round them, or use milp.")
-    released = sum(w * r for w, r in zip(weight, arrays.release.tolist(), strict=True))
-    return Objective(Sum(built.end, weight), Fraction(arrays.tick, 1000 * sum(weight)), released)
+    """Counts each job's delay past its earliest end, so that the sum stays small.
+
+    Where it still would overflow, the weights of the delays are rounded down.
+    """
+    arrays, model = built.arrays, built.model
+    earliest = arrays.release + arrays.fastest
+    spans = np.maximum(built.latest_end - earliest, 0).tolist()
+    delays = [model.new_int_var(0, span, "") for span in spans]
+    for delay, end, first in zip(delays, built.end, earliest.tolist(), strict=True):
+        model.add(end == first + delay)
+    built.hint_with(lambda plan: zip(delays, ends(arrays, plan) - earliest, strict=True))
+    step = math.gcd(*arrays.weight)
+    step *= 1 + sum(arrays.weight // step * [span + 1 for span in spans]) // CPSAT_SUM
+    undelayed = Fraction(sum(arrays.weight * arrays.fastest.astype(object)), step)
+    unit = Fraction(arrays.tick * step, 1000 * arrays.weight.sum())
+    return Objective(Sum(delays, (arrays.weight // step).tolist()), unit, -undelayed)
 
 
 def imbalance(built: IntervalModel) -> Objective:
-    """Loads are rounded to integers, finely enough that the bound loses under 1e-6."""
+    """Loads are rounded to integers: finely enough to lose under 1e-6, unless that overflows."""
     arrays, model = built.arrays, built.model
-    terms = arrays.jobs * max(arrays.resources, 1)
-    scale = math.ceil(terms / _ROUNDING)
-    ranges = []
-    for r in range(arrays.resources):
-        exact = arrays.duration * built.runs * arrays.imbalance_rate[:, r] * arrays.demand[:, [r]]
-        if exact.sum() * scale * arrays.resources > _MOST / 8:
-            raise TooLargeError("loads differ too widely for cpsat's integers. Use milp or graph.")
-        ranges.append(_load_range(built, r, np.rint(exact * scale).astype(np.int64)))
-    total = sum(ranges) if ranges else model.new_constant(0)
-    return Objective(total, Fraction(1, scale), error=1.01 * terms / scale if ranges else 0.0)
+    if not arrays.resources:
+        return Objective(model.new_constant(0), Fraction(1))
+    loads = arrays.loads() * built.runs[:, :, None]
+    terms, most = arrays.jobs * arrays.resources, loads.sum(axis=0).max(axis=0).sum()
+    # Floats hold the scaled loads to well within the one unit that each term is allowed.
+    scale = min(terms / _ROUNDING, _EXACT_IN_FLOATS / max(most, 1))
+    whole = np.rint(loads * scale).astype(np.int64)
+    total = sum(_load_range(built, r, whole[:, :, r]) for r in range(arrays.resources))
+    return Objective(total, 1 / Fraction(scale), error=1.1 * terms / scale)
 
 
-OBJECTIVES: dict[str, Callable[[IntervalModel], Objective]] = {
-    MAKESPAN: makespan,
-    IMBALANCE: imbalance,
-    FLOW: flow,
-}
+def objective_of(name: str, built: IntervalModel, cut: int = 0) -> Objective:
+    """`cut` is the time that the model's frame leaves out."""
+    return (
+        makespan(built, cut) if name == MAKESPAN else (flow if name == FLOW else imbalance)(built)
+    )
 
 
 def _load_range(built: IntervalModel, resource: int, load: np.ndarray) -> cp_model.LinearExpr:

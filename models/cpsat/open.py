@@ -7,8 +7,8 @@ from ortools.sat.python import cp_model
 
 from gpubalance.instances.arrays import Arrays
 from gpubalance.models.cpsat.model import IntervalModel
-from gpubalance.models.cpsat.objectives import OBJECTIVES
-from gpubalance.models.cpsat.running import run
+from gpubalance.models.cpsat.objectives import objective_of
+from gpubalance.models.cpsat.search import solve
 from gpubalance.schedules.bound import Bound
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.incumbent import Incumbent
@@ -22,7 +22,7 @@ class OpenCpsat:
         self.built.add_energy()
         self.built.add_times()
         self.built.add_devices()
-        self.objective = OBJECTIVES[objective](self.built)
+        self.objective = objective_of(objective, self.built)
         self.built.model.minimize(self.objective.expression)
         # Exactly the latest end, so that a constraint on it means what it says.
         self.built.model.add_max_equality(self.built.makespan, self.built.end)
@@ -33,9 +33,15 @@ class OpenCpsat:
 
     def search(self, budget: Budget, incumbent: Incumbent) -> None:
         self.built.model.minimize(self.objective.expression)
-        answer = run(
-            self.built.model, budget, lambda found: incumbent.offer(self.built.read(found))
-        )
-        if answer.infeasible or answer.bound is not None:
-            value = math.inf if answer.bound is None else self.objective.least_value(answer.bound)
+        built = self.built
+
+        def offer(solution: np.ndarray) -> None:
+            # Moving a start, to mend a solution, could break the new constraints.
+            if built.is_schedule(solution):
+                incumbent.offer(built.read(solution))
+
+        def prove(value: float) -> None:
             incumbent.prove(Bound(self.name, value, "cpsat, as extended", incumbent.goal.caps))
+
+        if not solve(built, self.objective, budget, offer, prove):
+            prove(math.inf)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from ortools.sat.python import cp_model
 
+from gpubalance.models.trust import CPSAT_SETTINGS
 from gpubalance.schedules.budget import Budget
 
 _POLL_SECONDS = 0.05
@@ -17,6 +18,7 @@ class Answer(NamedTuple):
     infeasible: bool
     bound: int | None  # on the integer objective, where the solver has proven one
     solution: np.ndarray | None
+    optimal: bool = False
 
 
 def run(
@@ -33,7 +35,7 @@ def run(
     parameters.random_seed, parameters.num_workers = budget.seed, budget.workers
     parameters.max_time_in_seconds = budget.remaining
     parameters.absolute_gap_limit = 0
-    for name, value in settings.items():
+    for name, value in (CPSAT_SETTINGS | settings).items():
         setattr(parameters, name, value)
     if budget.iterations:  # the only way in which a search repeats exactly
         parameters.num_workers = 1
@@ -62,7 +64,8 @@ def _answer(solver: cp_model.CpSolver, status: Any, model: cp_model.CpModel) -> 
         return Answer(status == cp_model.INFEASIBLE, None, None)
     response = solver.response_proto
     # The float bound is inexact past 2^53; the integer one is not.
-    return Answer(False, response.inner_objective_lower_bound, np.array(list(response.solution)))
+    bound, solution = response.inner_objective_lower_bound, np.array(list(response.solution))
+    return Answer(False, bound, solution, status == cp_model.OPTIMAL)
 
 
 class _Solutions(cp_model.CpSolverSolutionCallback):

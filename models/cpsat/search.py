@@ -2,15 +2,18 @@
 
 import math
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
 from gpubalance.instances.arrays import Arrays
+from gpubalance.models.compacting import rebuilt
 from gpubalance.models.cpsat.model import IntervalModel
-from gpubalance.models.cpsat.objectives import OBJECTIVES, Objective
+from gpubalance.models.cpsat.objectives import Objective, objective_of
 from gpubalance.models.cpsat.running import run
+from gpubalance.models.framing import Frame
 from gpubalance.models.stages import Stage, solve_in_order
 from gpubalance.models.symmetry import canonical
 from gpubalance.schedules.budget import Budget
@@ -32,53 +35,70 @@ def search(arrays: Arrays, goal: Goal, budget: Budget, incumbent: Incumbent) -> 
 
 def minimise(stage: Stage, budget: Budget, relaxed: bool = False) -> None:
     """Solve one stage. If `relaxed`, only energy rows stand in for time: that gives just a bound."""
+    if (frame := stage.frame) is None:
+        return stage.prove_infeasible()
     with suppress(_OutOfTimeError):
-        built, objective = _build(stage, budget, with_times=stage.needs_times and not relaxed)
-        _solve(stage, built, objective, budget, relaxed)
+        built, objective = _build(stage, frame, budget, stage.needs_times and not relaxed)
+
+        def offer(solution: np.ndarray) -> None:
+            if not relaxed:
+                plan, valid = frame.outward(built.read(solution)), built.is_schedule(solution)
+                stage.incumbent.offer(plan if valid else rebuilt(stage.arrays, plan))
+
+        if not solve(built, objective, budget, offer, stage.prove):
+            stage.prove_infeasible()
 
 
-def _build(stage: Stage, budget: Budget, with_times: bool) -> tuple[IntervalModel, Objective]:
-    built = IntervalModel(stage.arrays, stage.latest_ends, partial(_stop_if_spent, budget))
+def solve(
+    built: IntervalModel,
+    objective: Objective,
+    budget: Budget,
+    on_solution: Callable[[np.ndarray], None],
+    on_bound: Callable[[float], None],
+) -> bool:
+    """Report solutions, and bounds in the user's units. False if the model is infeasible."""
+    lock = threading.Lock()  # the two callbacks may come from different workers
+
+    def found(solution: np.ndarray) -> None:
+        with lock:
+            on_solution(solution)
+
+    def bounded(bound: float) -> None:
+        with lock:
+            if math.isfinite(bound):
+                on_bound(objective.least_value(math.floor(bound - abs(bound) * 2**-50 + 1e-3)))
+
+    settings = _LIGHT_PRESOLVE if len(built.assign) > _HEAVY_PAIRS else {}
+    while True:
+        answer = run(built.model, budget, found, bounded, **settings)
+        if answer.bound is None or answer.solution is None:
+            return not answer.infeasible
+        on_bound(objective.least_value(answer.bound))
+        if not (answer.optimal and built.cumulatives.forbid_overfills(answer.solution)):
+            return True
+
+
+def _build(
+    stage: Stage, frame: Frame, budget: Budget, with_times: bool
+) -> tuple[IntervalModel, Objective]:
+    built = IntervalModel(frame.arrays, frame.latest_end, partial(_stop_if_spent, budget))
     if stage.needs_times:
         built.add_energy()
-        built.model.add(built.makespan >= stage.least_makespan)
+        built.model.add(built.makespan >= stage.least_makespan(frame))
     if with_times:
         built.add_times()
         built.add_devices()
     built.break_symmetry()
     for name, cap in stage.caps.items():
         if name != MAKESPAN:  # which is the horizon
-            capped = OBJECTIVES[name](built)
+            capped = objective_of(name, built)
             built.model.add(capped.expression <= capped.most_integer(name, cap))
-    objective = OBJECTIVES[stage.objective](built)
+    objective = objective_of(stage.objective, built, frame.cut)
     built.model.minimize(objective.expression)
     if stage.start:
-        built.hint(canonical(stage.arrays, stage.start))
+        built.hint(frame.inward(canonical(stage.arrays, stage.start)))
     _stop_if_spent(budget)
     return built, objective
-
-
-def _solve(
-    stage: Stage, built: IntervalModel, objective: Objective, budget: Budget, relaxed: bool
-) -> None:
-    lock = threading.Lock()  # the two callbacks may come from different workers
-
-    def on_solution(solution: np.ndarray) -> None:
-        with lock:
-            if not relaxed:
-                stage.incumbent.offer(built.read(solution))
-
-    def on_bound(bound: float) -> None:
-        with lock:
-            if math.isfinite(bound):
-                stage.prove(objective.least_value(math.floor(bound - abs(bound) * 2**-50 + 1e-3)))
-
-    settings = _LIGHT_PRESOLVE if len(built.assign) > _HEAVY_PAIRS else {}
-    answer = run(built.model, budget, on_solution, on_bound, **settings)
-    if answer.infeasible:
-        stage.prove_infeasible()
-    elif answer.bound is not None:
-        stage.prove(objective.least_value(answer.bound))
 
 
 def _stop_if_spent(budget: Budget) -> None:

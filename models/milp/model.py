@@ -5,7 +5,7 @@ model grows with the length of time. Everything is indexed by integers, since us
 collide as labels.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import combinations, pairwise, permutations
 from typing import Any, NamedTuple
@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyomo.environ as pyo
 
-from gpubalance.instances.arrays import Arrays
 from gpubalance.instances.units import AMOUNT_SCALE
 from gpubalance.models import symmetry
 from gpubalance.models.lifting import Share, conflicts, plain_shares, strongest_shares
+from gpubalance.models.milp.grid import Grid
+from gpubalance.schedules.goal import FLOW, IMBALANCE, OBJECTIVES
 
 _LIFTED_ROWS = 12  # for each node
 
@@ -32,21 +33,18 @@ class Pool(NamedTuple):
 class FlowModel:
     """The Pyomo model, and what its numbers mean."""
 
-    arrays: Arrays
-    latest_end: np.ndarray  # [job] in ticks
-    unit: float  # ticks in one unit of the model's time
+    grid: Grid
     model: Any = field(default_factory=pyo.ConcreteModel)
 
     def __post_init__(self) -> None:
-        arrays = self.arrays
-        self.runs = arrays.eligible & (
-            arrays.release[:, None] + arrays.duration <= self.latest_end[:, None]
-        )
+        arrays = self.arrays = self.grid.arrays
+        self.runs = self.grid.runs
         self.jobs_on = [np.flatnonzero(self.runs[:, c]).tolist() for c in arrays.node_class]
         self.node_type = arrays.class_type[arrays.node_class].tolist()
+        self.duration = self.grid.time(arrays.duration) * self.runs
 
     def time(self, job: int, node: int) -> float:
-        return float(self.arrays.duration[job, self.arrays.node_class[node]] / self.unit)
+        return float(self.duration[job, self.arrays.node_class[node]])
 
     def nodes_of(self, job: int) -> list[int]:
         return np.flatnonzero(self.runs[job, self.arrays.node_class]).tolist()
@@ -54,6 +52,22 @@ class FlowModel:
     def on_node(self, node: int, amount: np.ndarray) -> Any:
         jobs = (job for job in self.jobs_on[node] if amount[job])
         return pyo.quicksum(float(amount[job]) * self.model.assign[job, node] for job in jobs)
+
+
+def build(grid: Grid, objectives: Collection[str] = OBJECTIVES) -> FlowModel:
+    """The problem, with an expression for each of these objectives but none chosen."""
+    built = FlowModel(grid)
+    add_assignment(built)
+    add_devices(built)
+    if IMBALANCE in objectives:
+        add_imbalance(built)
+    if set(objectives) != {IMBALANCE}:  # which depends on nothing but the nodes chosen
+        add_times(built)
+        add_flows(built)
+        add_energy(built)
+    if FLOW in objectives:
+        add_flow_time(built)
+    return built
 
 
 def add_assignment(built: FlowModel) -> None:
@@ -92,10 +106,8 @@ def add_devices(built: FlowModel) -> None:
 def add_times(built: FlowModel) -> None:
     """Starts, ends, the makespan, and which job ends before which starts."""
     arrays, m, jobs = built.arrays, built.model, range(built.arrays.jobs)
-    release, latest = (
-        (arrays.release / built.unit).tolist(),
-        (built.latest_end / built.unit).tolist(),
-    )
+    release = built.grid.time(arrays.release).tolist()
+    latest = built.grid.time(built.grid.latest_end).tolist()
     m.start = pyo.Var(jobs, bounds=lambda m, j: (release[j], latest[j]))
     m.end = pyo.Expression(jobs, rule=lambda m, j: m.start[j] + m.duration[j])
     m.makespan = pyo.Var(bounds=(0, max(latest)))
@@ -129,19 +141,19 @@ def add_flows(built: FlowModel) -> None:
             if conflict[i, j]:
                 m.conflict.add(m.before[i, j] + m.before[j, i] >= present[i] + present[j] - 1)
         for pool in _binding(pools, conflict):
-            _add_pool_flow(m, pool)
+            _add_pool_flow(m, pool.present, built.grid.fraction(pool.share).tolist())
 
 
 def add_energy(built: FlowModel) -> None:
     """On each node, share × duration sums to at most the makespan, for many shares."""
     arrays, m = built.arrays, built.model
     m.energy = pyo.ConstraintList()
-    first_release = float(arrays.release.min() / built.unit)
+    first_release = float(built.grid.time(arrays.release.min()))
     for c in np.flatnonzero(built.runs.any(axis=0)).tolist():
         for share in plain_shares(arrays, c) + strongest_shares(
             arrays, c, built.runs[:, c], _LIFTED_ROWS
         ):
-            work = share.fraction * arrays.duration[:, c] / built.unit
+            work = built.grid.without_tiny(built.grid.fraction(share) * built.duration[:, c])
             for node in np.flatnonzero(arrays.node_class == c).tolist():
                 m.energy.add(built.on_node(node, work) + first_release <= m.makespan)
 
@@ -154,7 +166,7 @@ def add_imbalance(built: FlowModel) -> None:
     m.load_range = pyo.ConstraintList()
     for node, c in enumerate(arrays.node_class):
         for r in np.flatnonzero(arrays.capacity[c]).tolist():
-            work = arrays.imbalance_rate[c, r] * arrays.duration[:, c] * arrays.demand[:, r]
+            work = built.grid.loads[:, c, r]
             m.load_range.add(m.low[r] <= built.on_node(node, work))
             m.load_range.add(built.on_node(node, work) <= m.high[r])
     m.imbalance = pyo.Expression(expr=sum(m.high[r] - m.low[r] for r in resources))
@@ -163,8 +175,10 @@ def add_imbalance(built: FlowModel) -> None:
 def add_flow_time(built: FlowModel) -> None:
     """The weighted mean of end − release."""
     arrays, m = built.arrays, built.model
-    stays = (m.end[j] - float(arrays.release[j] / built.unit) for j in range(arrays.jobs))
-    weights = arrays.flow_weight.tolist()
+    stays = (
+        m.end[j] - release for j, release in enumerate(built.grid.time(arrays.release).tolist())
+    )
+    weights = built.grid.weights.fraction.tolist()
     m.flow = pyo.Expression(expr=sum(w * stay for w, stay in zip(weights, stays, strict=True)))
 
 
@@ -194,7 +208,9 @@ def _pools(built: FlowModel) -> Iterator[list[Pool]]:
             yield [Pool(resource, present) for resource in shares]
         limits = [Share(share, AMOUNT_SCALE)]
         if arrays.device_memory[c] > 0:
-            limits.append(Share(arrays.job_memory, int(arrays.device_memory[c])))
+            limits.append(
+                Share(arrays.job_memory * arrays.eligible[:, c], int(arrays.device_memory[c]))
+            )
         for device in range(arrays.devices[c]):
             on_device = {j: m.uses[j, node, device] for j in present if share[j]}
             yield [Pool(limit, on_device) for limit in limits]
@@ -213,17 +229,19 @@ def _binding(pools: list[Pool], conflict: np.ndarray) -> Iterator[Pool]:
         )
         if sum(amounts) > capacity and not implied:
             kept.append(Share(weight, capacity))
-            yield Pool(kept[-1], {j: present[j] for j in jobs if weight[j]})
+            yield Pool(kept[-1], {j: present[j] for j in jobs})
 
 
-def _add_pool_flow(m: Any, pool: Pool) -> None:
-    size = pool.share.fraction.tolist()
-    fresh = {j: m.passed.add() for j in pool.present}
-    passed = {pair: m.passed.add() for pair in permutations(pool.present, 2)}
+def _add_pool_flow(m: Any, present: dict[int, Any], size: list[float]) -> None:
+    jobs = [j for j in present if size[j]]
+    if len(jobs) < 2:
+        return
+    fresh = {j: m.passed.add() for j in jobs}
+    passed = {pair: m.passed.add() for pair in permutations(jobs, 2)}
     m.conservation.add(sum(fresh.values()) <= 1)
     for (i, j), amount in passed.items():
         m.conservation.add(amount <= min(size[i], size[j]) * m.before[i, j])
-    for j, present in pool.present.items():
-        others = [i for i in pool.present if i != j]
-        m.conservation.add(fresh[j] + sum(passed[i, j] for i in others) == size[j] * present)
-        m.conservation.add(sum(passed[j, i] for i in others) <= size[j] * present)
+    for j in jobs:
+        others = [i for i in jobs if i != j]
+        m.conservation.add(fresh[j] + sum(passed[i, j] for i in others) == size[j] * present[j])
+        m.conservation.add(sum(passed[j, i] for i in others) <= size[j] * present[j])

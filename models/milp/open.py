@@ -1,6 +1,8 @@
 """The Pyomo model for a researcher to extend or export. Its times are in the user's units."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,22 +10,30 @@ import pyomo.environ as pyo
 
 from gpubalance.instances.arrays import Arrays
 from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.units import TIME_SCALE
+from gpubalance.models.milp.grid import Grid
+from gpubalance.models.milp.model import build
+from gpubalance.models.milp.named import Values, trust_in
 from gpubalance.models.milp.running import run
-from gpubalance.models.milp.search import IMBALANCE_SCALE, build, least_step, safe_bound
+from gpubalance.models.milp.search import search
 from gpubalance.models.milp.solutions import read_choices
+from gpubalance.models.trust import LOAD_SCALE, Trust, is_on_grid
 from gpubalance.schedules.bound import Bound
 from gpubalance.schedules.budget import Budget
-from gpubalance.schedules.goal import IMBALANCE, MAKESPAN
+from gpubalance.schedules.goal import IMBALANCE, MAKESPAN, Goal
+from gpubalance.schedules.incumbent import Incumbent
 from gpubalance.schedules.plan import Plan
 
 
 class OpenMilp:
     """No symmetry breaking and no heuristic's horizon, since a new constraint could defeat them."""
 
-    def __init__(self, arrays: Arrays, objective: str, horizon: int) -> None:
+    def __init__(self, own: Arrays, objective: str, horizon: int) -> None:
+        """From the instance's own arrays, and a horizon in thousandths."""
+        self.own, arrays = own, own.with_tick(1)
         if (arrays.release + arrays.fastest > horizon).any():
             raise InputError(f"some job cannot end by {arrays.time(horizon)}, even on its own.")
-        self.built = build(arrays, np.full(arrays.jobs, horizon), unit=1 / arrays.tick_length)
+        self.built = build(Grid(arrays, np.full(arrays.jobs, horizon), unit=TIME_SCALE))
         self.name, self.caps = objective, {MAKESPAN: arrays.time(horizon)}
         model = self.built.model
         model.name = "gpubalance"
@@ -35,25 +45,47 @@ class OpenMilp:
         return model.assign[job, node] if (job, node) in model.assign else model.never  # noqa: SIM401
 
     def write(self, path: str, kind: str) -> None:
-        self.built.model.write(path, format=kind, io_options={"symbolic_solver_labels": True})
+        # GLPK cannot read an OBJSENSE section, and minimising is the default.
+        options = {"skip_objective_sense": True} if kind == "mps" else {}
+        self.built.model.write(path, kind, io_options={"symbolic_solver_labels": True, **options})
 
     def search(self, solver: str, budget: Budget, report: Callable[[Plan | Bound], None]) -> None:
         """Starts are taken as solved: moving them earlier could break the new constraints."""
-        built, scale = self.built, IMBALANCE_SCALE if self.name == IMBALANCE else 1
+        built, trust = self.built, trust_in(solver)
+        scale = LOAD_SCALE if self.name == IMBALANCE else 1
         built.model.objective.set_value(scale * getattr(built.model, self.name))
         built.model.objective.sense = pyo.minimize
+        trusted = self._is_within(trust)
 
-        def on_bound(bound: float) -> None:
-            value = safe_bound(built, self.name, bound / scale)
-            report(Bound(self.name, value, "milp, as extended", self.caps))
+        def offer(value: Values) -> None:
+            if choices := read_choices(built, value):
+                report(choices)
 
-        gap = least_step(built, self.name) / 2
-        run(
-            built.model,
-            solver,
-            budget,
-            gap,
-            False,
-            lambda v: report(read_choices(built, v)),
-            on_bound,
-        )
+        def prove(bound: float) -> None:
+            if bound < math.inf:
+                bound = built.grid.least_value(self.name, (bound - trust.margin(bound)) / scale)
+            if trusted:
+                report(Bound(self.name, bound, "milp, as extended", self.caps))
+
+        if not trusted:
+            self._bound_without_extension(solver, budget.share(0.4), report)
+        gap = scale * built.grid.least_step(self.name) / 2
+        run(built.model, solver, budget, gap, False, offer, prove)
+
+    def _is_within(self, trust: Trust) -> bool:
+        horizon = int(self.built.grid.latest_end.max()) // self.own.tick
+        # Its rows state all three objectives, in the user's unit and not in ticks.
+        in_range = self.caps[MAKESPAN] <= trust.ticks
+        return in_range and is_on_grid(self.own, horizon, {self.name, IMBALANCE}, trust)
+
+    def _bound_without_extension(
+        self, solver: str, budget: Budget, report: Callable[[Bound], None]
+    ) -> None:
+        """New constraints cannot be coarsened, but leaving them out is a relaxation too."""
+
+        def hand_on(finding: Plan | Bound) -> None:
+            if isinstance(finding, Bound):
+                report(replace(finding, argument="milp, without the new constraints"))
+
+        goal = Goal((self.name,), self.caps[MAKESPAN])
+        search(self.own, goal, budget, Incumbent(self.own, goal, hand_on), solver)

@@ -10,10 +10,10 @@ from pyomo.contrib.solver.common.results import TerminationCondition
 from pyomo.contrib.solver.solvers.highs import Highs
 
 from gpubalance.instances.files.errors import InputError
+from gpubalance.models.milp.named import Values, run_named
 from gpubalance.schedules.budget import Budget
 
 HIGHS = "highs"
-Values = Callable[[Any], float]
 
 
 def run(
@@ -30,7 +30,7 @@ def run(
     A solver can overrun its limit and swallows Ctrl-C, so call this in a process that can be killed.
     """
     if solver_name != HIGHS:
-        return _run_other(model, solver_name, budget, on_solution, on_bound)
+        return run_named(model, solver_name, budget, on_solution, on_bound)
     solver = Highs()
     solver.set_instance(model)
     _report_as_it_goes(solver, on_solution, on_bound)
@@ -88,24 +88,3 @@ def _report_as_it_goes(
 
     highs.cbMipImprovingSolution.subscribe(solution_found)
     highs.cbMipInterrupt.subscribe(bound_checked)
-
-
-def _run_other(
-    model: Any,
-    name: str,
-    budget: Budget,
-    on_solution: Callable[[Values], object],
-    on_bound: Callable[[float], object],
-) -> None:
-    """Only the bound that the solver reports counts: its "optimal" allows for a default gap."""
-    limit = {} if budget.remaining == math.inf else {"timelimit": max(1, int(budget.remaining))}
-    results = pyo.SolverFactory(name).solve(model, load_solutions=False, **limit)
-    if results.solver.termination_condition == pyo.TerminationCondition.infeasible:
-        on_bound(math.inf)
-        return
-    if len(results.solution) and results.solution(0).variable:
-        model.solutions.load_from(results)
-        on_solution(lambda variable: variable.value or 0.0)
-    bound = results.problem.lower_bound
-    if isinstance(bound, int | float) and math.isfinite(bound):
-        on_bound(bound)

@@ -3,9 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from gpubalance.models.compacting import compacted
 from gpubalance.models.milp.model import FlowModel
 from gpubalance.schedules.plan import Plan, device_set, empty_plan, ends
 
@@ -25,21 +22,23 @@ def set_start(built: FlowModel, plan: Plan) -> None:
         before.value = int(end[first] <= plan.start[second])
 
 
-def read_choices(built: FlowModel, value: Callable[[Any], float]) -> Plan:
-    """The nodes and devices of a solution, and its starts rounded to ticks."""
+def read_choices(built: FlowModel, value: Callable[[Any], float]) -> Plan | None:
+    """The nodes and devices of a solution, and its starts rounded to ticks.
+
+    None if it does not give each job its nodes and devices, as a point where a solver stopped early
+    may not.
+    """
     arrays, m, plan = built.arrays, built.model, empty_plan(built.arrays)
     chosen = [pair for pair, assign in m.assign.items() if value(assign) > 0.5]
+    types = {(job, built.node_type[node]) for job, node in chosen}
+    if [job for job, _ in chosen] != arrays.slot_job.tolist() or len(types) != arrays.jobs:
+        return None
     for slot, (job, node) in enumerate(chosen):
         devices = range(arrays.devices[arrays.node_class[node]] * ((job, node, 0) in m.uses))
-        plan.node[slot] = node
-        plan.devices[slot] = device_set([d for d in devices if value(m.uses[job, node, d]) > 0.5])
+        used = [device for device in devices if value(m.uses[job, node, device]) > 0.5]
+        if devices and len(used) != max(arrays.whole_devices[job], 1):
+            return None
+        plan.node[slot], plan.devices[slot] = node, device_set(used)
     for job, start in getattr(m, "start", {}).items():
-        plan.start[job] = round(value(start) * built.unit)
+        plan.start[job] = round(value(start) * built.grid.unit)
     return plan
-
-
-def read_plan(built: FlowModel, value: Callable[[Any], float]) -> Plan:
-    """The plan in a solution. Starts are rebuilt in integers, since a big-M row has slack."""
-    arrays, plan = built.arrays, read_choices(built, value)
-    order = np.lexsort((-arrays.fastest, arrays.release, plan.start))
-    return compacted(arrays, plan.node, plan.devices, order)
