@@ -1,7 +1,5 @@
 import json
 import subprocess
-import sys
-import time
 from xml.etree import ElementTree
 
 import numpy as np
@@ -11,6 +9,7 @@ import pytest
 import gpubalance as gb
 from gpubalance.studies.statistics import holm, mean_interval
 from tests.helpers import command, instance_of, job, node, run_cli
+from tests.processes import wait_for
 
 MINE = """
 import os, pathlib, time
@@ -82,13 +81,6 @@ def test_failures_are_rows_that_lose_and_are_tried_again(study_file, write, tmp_
     assert (again.performed, set(again.runs["status"])) == (3, {"feasible"})
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 300
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 def test_kill_9_loses_only_the_runs_in_flight(study_file, write, tmp_path):
     path, out = study_file(["mine.py:gated"], "seeds = [0, 1, 2, 3]"), tmp_path / "out"
     with subprocess.Popen(command("study", path, "--out", out, "--parallel", 1)) as process:
@@ -96,42 +88,6 @@ def test_kill_9_loses_only_the_runs_in_flight(study_file, write, tmp_path):
         process.kill()
     write("go", "")
     assert gb.study(path, out).performed == 2
-
-
-def test_a_dask_worker_may_die_on_the_way(study_file, write, tmp_path):
-    distributed = pytest.importorskip("distributed")
-    path = study_file(["mine.py:gated"], "seeds = [0, 1, 2, 3]")
-    with distributed.LocalCluster(
-        n_workers=0, host="127.0.0.1", dashboard_address=None, processes=True
-    ) as cluster:
-        address = cluster.scheduler_address
-        worker = [
-            sys.executable,
-            "-m",
-            "distributed.cli.dask_worker",
-            address,
-            "--host",
-            "127.0.0.1",
-        ]
-        worker += ["--nthreads", "1", "--no-nanny", "--no-dashboard"]
-        processes = [subprocess.Popen(worker, cwd=tmp_path) for _ in range(2)]
-        try:
-            wait_for(lambda: len(cluster.scheduler.workers) == 2)
-            processes.append(
-                subprocess.Popen(
-                    command("study", path, "--out", tmp_path / "out", "--scheduler", address)
-                )
-            )
-            wait_for(lambda: len(list(tmp_path.glob("started-[23]-*"))) == 2)
-            processes[0].kill()
-            write("go", "")
-            assert processes[2].wait(300) == 0
-        finally:
-            for process in processes:
-                process.kill()
-                process.wait()
-    assert list(pd.read_csv(tmp_path / "out/runs.csv")["makespan"]) == [12] * 4
-    assert len(list(tmp_path.glob("started-[23]-*"))) == 3
 
 
 def threshold(method, limit, more=""):

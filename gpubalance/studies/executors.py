@@ -1,12 +1,10 @@
-"""Where tasks run: in local processes, or on Dask's workers."""
+"""Tasks in local processes."""
 
 import math
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any
 
-from gpubalance.instances.files.errors import InputError
 from gpubalance.schedules.budget import cores
 from gpubalance.studies.tasks import Record, Task, perform_all
 
@@ -36,34 +34,3 @@ def run_locally(tasks: Sequence[Task], keep: Keep, parallel: int | None = None) 
                     batch.result()
         finally:
             stop.set()
-
-
-def run_on_dask(tasks: Sequence[Task], keep: Keep, address: str) -> None:
-    """Records come back to be stored here. Dask reruns the tasks of a worker that dies."""
-    try:
-        import distributed
-    except ImportError:
-        raise InputError(
-            '--scheduler needs Dask: install the extra, as in pip install ".[dask]".'
-        ) from None
-    if not tasks:
-        return
-    try:
-        client = distributed.Client(address, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
-    with client:
-        futures: dict[Any, Task] = {
-            client.submit(_perform, task, pure=False): task for task in tasks
-        }
-        for future in distributed.as_completed(futures, loop=client.loop):
-            task = futures.pop(future)
-            try:
-                record = future.result()
-            except distributed.KilledWorker:
-                record = task.failed("its workers kept dying.")
-            keep(task, record)
-
-
-def _perform(task: Task) -> Record:
-    return next(record for _, record in list(perform_all([task])))

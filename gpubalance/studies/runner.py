@@ -16,7 +16,8 @@ from gpubalance.schedules.goal import MAKESPAN, OBJECTIVES
 from gpubalance.schedules.metrics import longest_job
 from gpubalance.schedules.result import Result
 from gpubalance.schedules.result_format import BoundEntry
-from gpubalance.studies.executors import run_locally, run_on_dask
+from gpubalance.studies.dask_executor import run_on_dask
+from gpubalance.studies.executors import run_locally
 from gpubalance.studies.fingerprints import digest, method_fingerprint, package_fingerprint
 from gpubalance.studies.store import Store, read_references, write_references
 from gpubalance.studies.study_file import Case, Design
@@ -139,7 +140,7 @@ class Runner:
         if tasks:
             self.progress(f"{what}: 0 of {len(tasks)}")
         if self.scheduler:
-            run_on_dask(tasks, keep, self.scheduler)
+            run_on_dask(tasks, keep, self.scheduler, self.design.settings[0].workers or 1)
         else:
             run_locally(tasks, keep, self.parallel)
 

@@ -1,0 +1,159 @@
+"""Tasks on Dask's workers."""
+
+import logging
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from gpubalance.instances.files.errors import InputError
+from gpubalance.studies.executors import Keep
+from gpubalance.studies.tasks import Record, Task, perform_all
+
+_POLL_SECONDS = 0.5
+_MOST_DEATHS = 3  # of workers under one task, as Dask allows by default
+_CLOSE_SECONDS = 5
+_KEPT_DYING = "its workers kept dying."
+
+
+class _SchedulerLostError(Exception):
+    pass
+
+
+def run_on_dask(tasks: Sequence[Task], keep: Keep, address: str, cores: int = 1) -> None:
+    """Each task on `cores` threads of a worker. Records come back to be stored here."""
+    try:
+        import distributed  # noqa: F401
+    except ImportError:
+        raise InputError(
+            '--scheduler needs Dask: install the extra, as in pip install ".[dask]".'
+        ) from None
+    if not tasks:
+        return
+    try:
+        with _quiet_client(), _connected(address) as client:
+            _Dispatcher(client, tasks, keep, cores).run()
+    except _SchedulerLostError:
+        raise InputError(
+            f"the Dask scheduler at {address} is lost. What has finished is stored: "
+            "run the study again to resume."
+        ) from None
+
+
+class _Dispatcher:
+    """Dask gives a task one thread. One that needs more is pinned to a worker with that many free."""
+
+    def __init__(self, client: Any, tasks: Sequence[Task], keep: Keep, cores: int) -> None:
+        self.client, self.keep, self.cores = client, keep, cores
+        self.waiting = deque(tasks)
+        self.running: dict[Future[Record], tuple[Task, str | None]] = {}
+        self.deaths = Counter[str]()
+
+    def run(self) -> None:
+        while self.waiting or self.running:
+            threads = self._threads_by_worker()
+            self._take_back_from_dead(threads)
+            for worker in self._free_slots(threads)[: len(self.waiting)]:
+                task = self.waiting.popleft()
+                executor = self.client.get_executor(pure=False, workers=worker)
+                self.running[executor.submit(_perform, task)] = task, worker
+            # With nothing to wait for, as while workers are queued, `wait` would not pause.
+            done, _ = wait(self.running or [Future()], _POLL_SECONDS, FIRST_COMPLETED)
+            for future in sorted(done, key=Future.cancelled):
+                self._collect(future)
+
+    def _threads_by_worker(self) -> dict[str, int]:
+        """A scheduler that hangs leaves the connection open, so the question has a time limit."""
+        import dask
+
+        limit = dask.utils.parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+        with suppress(OSError):
+            if self.client.status == "running":
+                return self.client.nthreads(callback_timeout=limit)
+        raise _SchedulerLostError
+
+    def _free_slots(self, threads: Mapping[str, int]) -> Sequence[str | None]:
+        if self.cores == 1:  # Dask places these itself, and an adaptive cluster sees them all
+            return [None] * len(self.waiting)
+        if threads and (most := max(threads.values())) < self.cores:
+            raise InputError(
+                f"each run needs workers = {self.cores} cores, but no Dask worker has more than "
+                f"{most} thread(s). Start them with --nthreads {self.cores}, or lower workers."
+            )
+        busy = Counter(worker for _, worker in self.running.values())
+        return [w for w, count in threads.items() for _ in range(count // self.cores - busy[w])]
+
+    def _take_back_from_dead(self, threads: Mapping[str, int]) -> None:
+        """Dask would keep a pinned task waiting for its worker for ever."""
+        for future, (task, worker) in list(self.running.items()):
+            if worker and worker not in threads and future.cancel():
+                del self.running[future]
+                self.deaths[task.key] += 1
+                if self.deaths[task.key] > _MOST_DEATHS:
+                    self.keep(task, task.failed(_KEPT_DYING))
+                else:
+                    self.waiting.append(task)
+
+    def _collect(self, future: Future[Record]) -> None:
+        import distributed
+
+        task, _ = self.running.pop(future)
+        if future.cancelled():
+            raise _SchedulerLostError
+        died = isinstance(future.exception(), distributed.KilledWorker)
+        self.keep(task, task.failed(_KEPT_DYING) if died else future.result())
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    import distributed
+
+    try:
+        client = distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
+    try:
+        yield client
+    finally:
+        with suppress(OSError):
+            client.close(_CLOSE_SECONDS)
+
+
+@contextmanager
+def _quiet_client() -> Iterator[None]:
+    """Dask logs a lost scheduler with tracebacks, and we say it in one line."""
+    loggers = [logging.getLogger(f"distributed.{part}") for part in ("client", "batched")]
+
+    def nothing(record: logging.LogRecord) -> bool:
+        return False
+
+    for logger in loggers:
+        logger.addFilter(nothing)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.removeFilter(nothing)
+
+
+class _Unwanted:
+    """Set once no client waits for this thread's task: Dask cannot stop a thread that runs."""
+
+    def __init__(self) -> None:
+        import distributed
+
+        self._worker = distributed.get_worker()
+        self._key = self._worker.get_current_task()
+
+    def is_set(self) -> bool:
+        task, status = self._worker.state.tasks.get(self._key), self._worker.status.name
+        return task is None or task.state == "cancelled" or status in ("closing", "closed")
+
+
+def _perform(task: Task) -> Record:
+    import distributed
+
+    for _, record in list(perform_all([task], _Unwanted())):
+        return record
+    raise distributed.Reschedule  # in case it is wanted again by now
