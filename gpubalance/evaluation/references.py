@@ -25,6 +25,7 @@ class References:
     instance: Instance
     bounds: list[Bound] = field(default_factory=list)
     known: list[dict[str, float]] = field(default_factory=list)  # of checked schedules
+    results: list[Result] = field(default_factory=list)  # those learnt that have a schedule
     _plans: list[Plan] = field(default_factory=list)
 
     def learn(self, result: Result) -> None:
@@ -32,6 +33,7 @@ class References:
         self.bounds += [bound for bound in result.bounds if bound not in self.bounds]
         if result.metrics:
             self.known.append({name: result.metrics[name] for name in OBJECTIVES})
+            self.results.append(result)
             if result.schedule and len(self.instance.jobs) <= MOST_SEARCHED_JOBS:
                 self._plans.append(to_plan(self.instance, result.schedule))
         for values in self.known:

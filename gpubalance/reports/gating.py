@@ -39,7 +39,7 @@ def gate(
         file: The study, as TOML, with its thresholds.
         out: A folder that keeps the references found and runs.csv; by default a temporary one.
         references: The file of saved references; by default the one that the study names.
-        update_references: Rewrite that file. Nothing else ever changes it.
+        update_references: Prove its bounds afresh, and rewrite it. Nothing else changes it.
         junit: Where to write the verdict as JUnit XML.
         markdown: Where to write it as Markdown.
         methods: More methods beside the file's.

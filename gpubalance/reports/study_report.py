@@ -69,6 +69,9 @@ def _warnings(runs: pd.DataFrame) -> Iterator[str]:
         yield f"{failed} run(s) gave no schedule. Their instances are not in n, and count as losses."
     if weak := runs[runs["only_longest_job"]]["instance"].nunique():
         yield f"On {weak} instance(s) the makespan is only that of one job, so it tests little."
+    for version, count in runs["version"].value_counts().items():
+        if version != library_versions()["gpubalance"]:
+            yield f"{count} run(s) were made by gpubalance {version}."
     if online := list(dict.fromkeys(runs[runs["online"]]["method"])):
         yield f"Online methods do not see the future, while the bounds do: {', '.join(online)}."
 

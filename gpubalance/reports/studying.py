@@ -36,6 +36,7 @@ def study(
 
     Raises:
         InputError: For a bad study file. A failed run is a row with its reason, not an error.
+        ContradictionError: If any bound lies above any checked schedule of its instance.
     """
     design = read_study(file, methods)
     runner = Runner(design, Store(out), scheduler, parallel, progress or silent)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 
@@ -18,6 +18,21 @@ from gpubalance.heuristics import lpt
 from gpubalance.instances import instance
 from gpubalance.models import stages
 from gpubalance.schedules import goal
+
+# The `package_fingerprint` of 0.1.0, whose heuristics still give the same schedules. Once one does
+# not, its stored runs must no longer be taken over.
+_FIRST_RELEASE = "e2e50a3c06cd31b8946b1fe97f85e056"
+
+
+class Keys(NamedTuple):
+    """Where a piece of work is stored, and where the first release stored it."""
+
+    present: str
+    released: str
+
+
+def keys_of(*parts: object) -> Keys:
+    return Keys(digest(*parts, package_fingerprint()), digest(*parts, _FIRST_RELEASE))
 
 
 def digest(*parts: object) -> str:

@@ -8,77 +8,63 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from gpubalance.instances.files.documents import STRICT, read_document, validate
-from gpubalance.instances.files.errors import InputError, located
+from gpubalance.instances.files.documents import read_document, validate
+from gpubalance.instances.files.errors import InputError
 from gpubalance.instances.files.text import PathLike, make_folder, write_text
+from gpubalance.instances.instance import Instance
 from gpubalance.schedules import result
-from gpubalance.schedules.result_format import BoundEntry
-
-FORMAT = "gpubalance-references"
-VERSION = 1
+from gpubalance.studies.evidence import SavedBound, SavedPlacement, checked_values, require_values
+from gpubalance.studies.reference_format import Entry, read_references, write_references
 
 
-class _Values(BaseModel):
-    model_config = STRICT
-    makespan: int | float
-    imbalance: int | float
-    flow: int | float
+class StoredRun(BaseModel):
+    """What a study needs of a result file. The schedule stays on disk."""
+
+    status: result.Status
+    metrics: dict[str, Any]
+    seconds: float
+    reason: str | None
+    online: bool
+    bounds: list[SavedBound]
+    versions: dict[str, str]
+    cpu_seconds: float | None = None
 
 
-class _ReferenceEntry(BaseModel):
-    model_config = STRICT
-    name: str
-    metrics: list[str]
-    time_limit: float
-    bounds: list[BoundEntry]
-    known: list[_Values]
-
-
-class _ReferencesFile(BaseModel):
-    model_config = STRICT
-    format: str
-    version: int
-    instances: dict[str, _ReferenceEntry]  # by the hash of the instance's content
-
-
-def read_references(path: PathLike) -> dict[str, dict[str, Any]]:
-    data = read_document(path, FORMAT, VERSION)
-    with located(path):
-        validate(_ReferencesFile, data)
-    return data["instances"]
-
-
-def write_references(path: PathLike, entries: Mapping[str, Any]) -> None:
-    """One line for each instance, so that a committed file has small diffs."""
-    lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(entry)}" for key, entry in entries.items())
-    write_text(
-        path, f'{{"format": "{FORMAT}", "version": {VERSION}, "instances": {{\n{lines}\n}}}}\n'
-    )
+class _Placements(BaseModel):
+    placements: list[SavedPlacement]
 
 
 class Store:
-    """A file that cannot be read counts as missing, and its work is done again."""
+    """A file that cannot be read or fails the checker counts as missing: its work is done again."""
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = make_folder(folder)
         for part in ("runs", "references"):
             make_folder(self.folder / part)
 
-    def run(self, key: str) -> dict[str, Any] | None:
+    def run(self, key: str, instance: Instance) -> StoredRun | None:
         with suppress(InputError):
-            return read_document(self._path("runs", key), result.FORMAT, result.VERSION)
+            data = read_document(self.path("runs", key), result.FORMAT, result.VERSION)
+            run, placements = validate(StoredRun, data), validate(_Placements, data).placements
+            if run.metrics or placements:
+                require_values(run.metrics, checked_values(instance, placements))
+            return run
         return None
 
-    def keep_run(self, key: str, record: Mapping[str, Any]) -> None:
-        write_text(self._path("runs", key), json.dumps(record))
+    def keep_run(self, key: str, record: Mapping[str, Any]) -> StoredRun:
+        write_text(self.path("runs", key), json.dumps(record))
+        return StoredRun.model_validate(record)
 
-    def reference(self, key: str) -> dict[str, Any] | None:
+    def reference(self, key: str, instance: Instance) -> Entry | None:
+        digest = instance._digest
         with suppress(InputError):
-            return next(iter(read_references(self._path("references", key)).values()), None)
+            return read_references(self.path("references", key), {digest: instance}).get(digest)
         return None
 
-    def keep_reference(self, key: str, instance_digest: str, record: Mapping[str, Any]) -> None:
-        write_references(self._path("references", key), {instance_digest: record})
+    def keep_reference(self, key: str, instance: Instance, record: Mapping[str, Any]) -> Entry:
+        entry = Entry.model_validate(record)
+        write_references(self.path("references", key), {instance._digest: entry})
+        return entry
 
-    def _path(self, part: str, key: str) -> Path:
+    def path(self, part: str, key: str) -> Path:
         return self.folder / part / f"{key}.json"

@@ -10,6 +10,7 @@ from typing import Any
 from gpubalance.evaluation.isolation import Child, MethodError, Send, Stop
 from gpubalance.evaluation.methods import BUILT_IN, BuiltIn, Method
 from gpubalance.evaluation.references import References
+from gpubalance.evaluation.results import library_versions
 from gpubalance.evaluation.running import GRAPH
 from gpubalance.evaluation.solving import Settings, prepare, run_method
 from gpubalance.evaluation.user_code import Caller, cpu_clock
@@ -20,6 +21,7 @@ from gpubalance.schedules.bound import undominated
 from gpubalance.schedules.goal import IMBALANCE, MAKESPAN, Goal
 from gpubalance.schedules.incumbent import TooLargeError
 from gpubalance.schedules.result import Result, bound_entry
+from gpubalance.studies.evidence import objectives_of
 
 Record = dict[str, Any]
 _START_SECONDS = 300  # for imports, and for compiling on a fresh worker
@@ -31,6 +33,7 @@ class Run:
     """One method and seed on one instance. Its record is a result file."""
 
     key: str
+    released_key: str
     instance: Instance
     method: Method
     goal: Goal
@@ -114,8 +117,10 @@ class Reference:
             "metrics": list(self.metrics),
             "time_limit": self.time_limit,
             "bounds": [bound_entry(bound) for bound in undominated(known.bounds)],
+            "proven_by": library_versions()["gpubalance"],
             "known": [
-                dict(values) for values in {tuple(v.items()): v for v in known.known}.values()
+                objectives_of(result.metrics) | {"placements": result.to_dict()["placements"]}
+                for result in known.results
             ],
         }
 
