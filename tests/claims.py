@@ -27,6 +27,7 @@ from tests import brute_force
 from tests.strategies import OBJECTIVE_ORDERS
 
 BUDGET = Budget(iterations=1000)
+BRIEF = Budget(iterations=40)  # wherever `graph` takes part, since it uses all that it is given
 
 
 class Trial:
@@ -51,7 +52,7 @@ class Trial:
         """An exact model, in this process."""
         method, incumbent = find_method(name), Incumbent(self.arrays, self.goal)
         if not cold:
-            prepare_start(method, incumbent, BUDGET)
+            prepare_start(method, incumbent, BRIEF)
         method.load()(self.arrays, self.goal, budget, incumbent)
         self.hold(incumbent.bounds)
         schedule = incumbent.plan and to_schedule(self.instance, incumbent.plan)
@@ -86,7 +87,7 @@ class Trial:
             self.hold([configurations.configuration_bound(self.arrays, 0, BUDGET)])
 
     def front(self):
-        front = find_front(self.instance, find_method("cpsat"), BUDGET)
+        front = find_front(self.instance, find_method("cpsat"), BRIEF)
         for point in (*front.results, *front.unproven):
             self.hold(point.bounds)
             self._judge(point)
