@@ -11,7 +11,7 @@ from gpubalance.schedules.goal import MAKESPAN
 
 def command(
     instance: options.InstanceFile,
-    out: Annotated[Path, Option(help="The file to write: .mps or .lp.")],
+    out: Annotated[Path, Option(help="The file to write: .mps or .lp.", readable=False)],
     objective: options.OneObjective = MAKESPAN,
     max_makespan: options.MaxMakespan = None,
 ) -> None:

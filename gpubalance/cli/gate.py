@@ -19,8 +19,12 @@ def command(
     update_references: Annotated[
         bool, Option("--update-references", help="Rewrite that file.")
     ] = False,
-    junit: Annotated[Path | None, Option(help="Write the verdict as JUnit XML.")] = None,
-    markdown: Annotated[Path | None, Option(help="Write the verdict as Markdown.")] = None,
+    junit: Annotated[
+        Path | None, Option(help="Write the verdict as JUnit XML.", readable=False)
+    ] = None,
+    markdown: Annotated[
+        Path | None, Option(help="Write the verdict as Markdown.", readable=False)
+    ] = None,
     scheduler: options.Scheduler = None,
     parallel: options.Parallel = None,
     json: options.Json = False,

@@ -15,6 +15,7 @@ TimeLimit = Annotated[float, Option(help="Seconds in all.")]
 Seed = Annotated[int, Option(help="For all random choices.")]
 Workers = Annotated[int | None, Option(help="Cores to use; by default all.")]
 Json = Annotated[bool, Option("--json", help="Print the same facts as JSON.")]
-Out = Annotated[Path | None, Option(help="The file to write.")]
+# `readable=False` only drops a check, which an output such as a pipe may fail.
+Out = Annotated[Path | None, Option(help="The file to write.", readable=False)]
 Scheduler = Annotated[str | None, Option(help="Run on the Dask scheduler at this address.")]
 Parallel = Annotated[int | None, Option(help="Local runs at once; by default as the cores allow.")]

@@ -14,7 +14,7 @@ _KINDS = ("png", "pdf", "svg", "jpg", "eps")
 def command(
     instance: options.InstanceFile,
     result: Annotated[Path, Argument(help="A result, or a CSV file of job, node, start.")],
-    out: Annotated[Path, Option(help="The picture to write: .png, .pdf or .svg.")],
+    out: Annotated[Path, Option(help="The picture to write: .png, .pdf or .svg.", readable=False)],
 ) -> None:
     """Draw the Gantt chart and the load by node and resource."""
     from gpubalance.reports.plots.schedules import plot

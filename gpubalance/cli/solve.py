@@ -28,7 +28,8 @@ def command(
     ] = False,
     start: Annotated[Path | None, Option(help="A schedule to start from.")] = None,
     out: Annotated[
-        Path | None, Option(help="Write the result as JSON, or its schedule as .csv.")
+        Path | None,
+        Option(help="Write the result as JSON, or its schedule as .csv.", readable=False),
     ] = None,
     json: options.Json = False,
 ) -> None:
