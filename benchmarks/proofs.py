@@ -13,10 +13,11 @@ from functools import partial
 from random import Random
 
 import gpubalance as gb
-from gpubalance.schedules.budget import Budget, cores
+from gpubalance.schedules.budget import cores
 from tests.claims import Trial
 from tests.wide import wide_instance
 
+SECONDS = 2  # for each solve
 # Each check, and on one in how many instances it runs.
 CHECKS: dict[str, tuple[Callable[[Trial], bool | None], int]] = {
     "cpsat cold": (lambda trial: trial.model("cpsat", cold=True), 1),
@@ -24,25 +25,21 @@ CHECKS: dict[str, tuple[Callable[[Trial], bool | None], int]] = {
     "bounds": (Trial.bounds, 1),
     "front": (Trial.front, 1),
     "devices": (Trial.devices, 1),
-    "cpsat 2 workers": (lambda trial: trial.model("cpsat", True, _on_workers(2)), 10),
-    "cpsat 16 workers": (lambda trial: trial.model("cpsat", True, _on_workers(16)), 10),
+    "cpsat 2 workers": (lambda trial: trial.model("cpsat", True, workers=2), 10),
+    "cpsat 16 workers": (lambda trial: trial.model("cpsat", True, workers=16), 10),
     "cpsat open": (lambda trial: trial.open_model(gb.CpsatModel), 10),
     "milp cold": (lambda trial: trial.model("milp", cold=True), 10),
     "milp warm": (lambda trial: trial.model("milp", cold=False), 10),
-    "glpk cold": (lambda trial: trial.model("milp+solver=glpk", True, _on_workers(1)), 20),
-    "cbc cold": (lambda trial: trial.model("milp+solver=cbc", True, _on_workers(1)), 20),
+    "glpk cold": (lambda trial: trial.model("milp+solver=glpk", cold=True), 20),
+    "cbc cold": (lambda trial: trial.model("milp+solver=cbc", cold=True), 20),
     "milp open": (lambda trial: trial.open_model(gb.PyomoModel), 100),
 }
-
-
-def _on_workers(workers: int) -> Budget:
-    return Budget.starting_now(5, workers=workers)
 
 
 def run_checks(only: list[str] | None, seed: int) -> Counter[tuple[str, str]]:
     """Checks that are asked for by name run on every instance."""
     random, tally = Random(seed), Counter[tuple[str, str]]()
-    trial = Trial(wide_instance(random), random)
+    trial = Trial(wide_instance(random), random, SECONDS)
     for name in only or [name for name, (_, one_in) in CHECKS.items() if seed % one_in == 0]:
         began = time.monotonic()
         try:
@@ -67,11 +64,14 @@ def main() -> None:
     with ProcessPoolExecutor(given.processes) as pool:
         for tally in pool.map(partial(run_checks, given.only), seeds, chunksize=10):
             total += tally
-    print("| check | instances | false claims or errors | proven | mean ms |\n|---|---|---|---|---|")
+    print(
+        "| check | instances | false claims or errors | proven | mean ms |\n|---|---|---|---|---|"
+    )
     for name in CHECKS:
         if runs := total[name, "runs"]:
             proven, ms = total[name, "proven"] / runs, total[name, "ms"] / runs
-            print(f"| {name} | {runs:,} | {total[name, 'false']} | {proven:.1%} | {ms:.0f} |")
+            share = "–" if name == "bounds" else f"{proven:.1%}"
+            print(f"| {name} | {runs:,} | {total[name, 'false']} | {share} | {ms:.0f} |")
     sys.exit(any(total[name, "false"] for name in CHECKS))
 
 

@@ -58,6 +58,9 @@ class Incumbent:
         require_possible(bound)
         known = strongest(self.bounds, bound.objective, bound.caps)
         if known is None or bound.value > known.value:
+            # A solver may raise its bound thousands of times.
+            scope = bound.objective, bound.caps
+            self.bounds = [old for old in self.bounds if (old.objective, old.caps) != scope]
             self.bounds.append(bound)
             if self.listener:
                 self.listener(bound)

@@ -26,15 +26,14 @@ from gpubalance.schedules.plan import to_schedule
 from tests import brute_force
 from tests.strategies import OBJECTIVE_ORDERS
 
-BUDGET = Budget(iterations=1000)
-BRIEF = Budget(iterations=40)  # wherever `graph` takes part, since it uses all that it is given
+_BRIEF = 40  # iterations, wherever `graph` takes part, since it uses all that it is given
 
 
 class Trial:
     """An instance, with a goal drawn for it: often under a cap that is only just met or missed."""
 
-    def __init__(self, instance, random):
-        self.instance, self.arrays = instance, arrays_of(instance)
+    def __init__(self, instance, random, seconds=None):
+        self.instance, self.arrays, self.seconds = instance, arrays_of(instance), seconds
         makespans = sorted({each["makespan"] for each in self.values})
         cap = random.choice([makespans[0], random.choice(makespans)]) - random.choice([0, 0, 0.001])
         order = random.choice([*OBJECTIVE_ORDERS, "makespan", "makespan,imbalance", "flow"])
@@ -44,15 +43,19 @@ class Trial:
     def values(self):
         return brute_force.all_values(self.instance)
 
+    def budget(self, iterations=1000, workers=1):
+        return Budget.starting_now(self.seconds, iterations, workers=workers)
+
     def hold(self, bounds):
         for each in self.values:
             require_consistent(bounds, each)
 
-    def model(self, name, cold, budget=BUDGET):
-        """An exact model, in this process."""
+    def model(self, name, cold, workers=None):
+        """An exact model, in this process. With `workers` only the clock limits it."""
         method, incumbent = find_method(name), Incumbent(self.arrays, self.goal)
         if not cold:
-            prepare_start(method, incumbent, BRIEF)
+            prepare_start(method, incumbent, self.budget(_BRIEF))
+        budget = self.budget(None, workers) if workers else self.budget()
         method.load()(self.arrays, self.goal, budget, incumbent)
         self.hold(incumbent.bounds)
         schedule = incumbent.plan and to_schedule(self.instance, incumbent.plan)
@@ -63,7 +66,7 @@ class Trial:
         if min(each["makespan"] for each in self.values) > goal.caps.get("makespan", float("inf")):
             goal = replace(goal, max_makespan=None)  # Pyomo's model refuses some such caps
         opened = kind(self.instance, goal.objectives[0], max_makespan=goal.max_makespan)
-        result = opened.solve(**{"time_limit": 5, "workers": 1} | options)
+        result = opened.solve(**{"time_limit": self.seconds or 60, "workers": 1} | options)
         assert result.status != "infeasible"
         self.hold([Bound(goal.objectives[0], result.bound or 0, "open model", goal.caps)])
         return self._judge(result)
@@ -76,18 +79,20 @@ class Trial:
             incumbent.prove = lambda bound: self.hold([bound])
             return incumbent
 
-        energy = prove_by_energy(fresh("makespan"), BUDGET)
+        energy = prove_by_energy(fresh("makespan"), self.budget())
         for objective in OBJECTIVES:
-            prove_by_prices(objective, fresh(objective), energy, BUDGET)
+            prove_by_prices(objective, fresh(objective), energy, self.budget())
         for objective in ("makespan", "imbalance"):
-            prove_by_assignment(objective, fresh(objective), BUDGET)
-        prove_by_subsets(fresh("makespan"), energy, BUDGET, minimise, (self.arrays.jobs - 1,))
-        self.hold([deadline_bound(self.arrays, 0, BUDGET)])
+            prove_by_assignment(objective, fresh(objective), self.budget())
+        prove_by_subsets(
+            fresh("makespan"), energy, self.budget(), minimise, (self.arrays.jobs - 1,)
+        )
+        self.hold([deadline_bound(self.arrays, 0, self.budget())])
         if configurations.suits(self.arrays):
-            self.hold([configurations.configuration_bound(self.arrays, 0, BUDGET)])
+            self.hold([configurations.configuration_bound(self.arrays, 0, self.budget())])
 
     def front(self):
-        front = find_front(self.instance, find_method("cpsat"), BRIEF)
+        front = find_front(self.instance, find_method("cpsat"), self.budget(_BRIEF))
         for point in (*front.results, *front.unproven):
             self.hold(point.bounds)
             self._judge(point)
