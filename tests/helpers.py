@@ -1,6 +1,9 @@
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
+
+import pytest
 
 import gpubalance as gb
 from gpubalance.evaluation.methods import BUILT_IN
@@ -47,6 +50,11 @@ def search_here(instance, method, objective, cap=None):
     incumbent = Incumbent(arrays, goal)
     BUILT_IN[method].load()(arrays, goal, Budget(iterations=100_000), incumbent)
     return incumbent
+
+
+def require_program(name):
+    if not shutil.which(name):
+        pytest.skip(f"{name} is not installed")
 
 
 def command(*words):

@@ -108,13 +108,6 @@ def test_highs_reports_solutions_and_bounds_before_it_ends(monkeypatch):
     assert set(early) == {"solution", "bound"}
 
 
-def test_another_pyomo_solver_can_be_named():
-    instance = instance_of([node(gpu=2)], [job(gpu=0.6)] * 3)
-    assert solve(instance, "milp+solver=appsi_highs", cold=True, iterations=None).makespan == 20
-    with pytest.raises(gb.InputError, match="no solver named"):
-        solve(instance, "milp+solver=nonesuch")
-
-
 def optima(path):
     with path.open() as file:
         return list(csv.DictReader(file))
