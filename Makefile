@@ -12,7 +12,7 @@ test: .venv/has-test
 
 # Compiles the kernels again, with every index checked.
 test-kernels: .venv/has-test
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/test_kernels.py
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest tests/schedules/test_kernels.py
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -30,8 +30,8 @@ CHECKS: dict[str, tuple[Callable[[Trial], bool | None], int]] = {
     "cpsat open": (lambda trial: trial.open_model(gb.CpsatModel), 10),
     "milp cold": (lambda trial: trial.model("milp", cold=True), 10),
     "milp warm": (lambda trial: trial.model("milp", cold=False), 10),
-    "glpk cold": (lambda trial: trial.model("milp+solver=glpk", cold=True), 20),
-    "cbc cold": (lambda trial: trial.model("milp+solver=cbc", cold=True), 20),
+    "glpk cold": (lambda trial: trial.model("milp+solver=glpk", cold=True), 10),
+    "cbc cold": (lambda trial: trial.model("milp+solver=cbc", cold=True), 10),
     "milp open": (lambda trial: trial.open_model(gb.PyomoModel), 100),
 }
 

@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from gpubalance.heuristics.placement.earliest_end import node_choice, place_earliest
-from gpubalance.heuristics.placement.packing import pack
-from gpubalance.heuristics.placement.timeline import new_timeline
-from gpubalance.instances.arrays import Arrays
 from gpubalance.schedules.budget import Budget
-from gpubalance.schedules.goal import Goal
 from gpubalance.schedules.incumbent import Incumbent
-from gpubalance.schedules.plan import empty_plan
+from gpubalance.schedules.placement.earliest_end import (
+    Preference,
+    new_draft,
+    node_choice,
+    place_earliest,
+)
+from gpubalance.schedules.placement.packed import pack
 
 
-def search(arrays: Arrays, goal: Goal, budget: Budget, incumbent: Incumbent) -> None:
+def search(incumbent: Incumbent, budget: Budget) -> None:
     """Jobs by falling fastest duration. A job may fill a gap; ties go to the first listed."""
-    packed, plan = pack(arrays), empty_plan(arrays)
+    arrays = incumbent.arrays
+    draft = new_draft(arrays, pack(arrays), node_choice(arrays))
     order = np.argsort(-arrays.fastest, kind="stable")
-    no_penalty = np.zeros(arrays.duration.shape)
-    timeline, choice = new_timeline(packed), node_choice(arrays)
-    if place_earliest(packed, timeline, choice, plan, order, budget, no_penalty):
-        incumbent.offer(plan)
+    if place_earliest(draft, order, Preference(np.zeros(arrays.duration.shape)), budget):
+        incumbent.offer(draft.plan)

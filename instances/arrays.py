@@ -6,13 +6,15 @@ nodes, never against nodes. Nodes that no job is eligible for are left out.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Annotated, Any
 
 import numpy as np
 
-from gpubalance.instances.files.errors import InputError
-from gpubalance.instances.instance import Instance
+from gpubalance.instances.errors import InputError
+from gpubalance.instances.features import BASIC, features_of, require_features
+from gpubalance.instances.instance import Instance, derived, eligibility_of
 from gpubalance.instances.parts import GPU
 from gpubalance.instances.units import (
     AMOUNT_SCALE,
@@ -25,6 +27,9 @@ from gpubalance.instances.units import (
 UNLIMITED = -1
 _AMOUNT_BITS = 55  # leaves room for the small multiples that lifting takes
 _MEMORY_BITS = 40  # a device's share and memory fit in one word
+_STATED_BY_ROWS = BASIC  # the features that the fields below state in full, job by job
+# A field with a row for each job. Slices of jobs and the equality of jobs follow from these.
+ByJob = Annotated[np.ndarray, "by job"]
 
 
 @dataclass(frozen=True)
@@ -32,23 +37,24 @@ class Arrays:
     """An instance as integers. Times are in ticks."""
 
     tick: int  # thousandths of the user's time unit
-    duration: np.ndarray  # [job, class], 0 where the job is not eligible
-    release: np.ndarray  # [job]
-    demand: np.ndarray  # [job, resource], for the resources that some job uses
-    gang: np.ndarray  # [job] how many nodes it needs
-    gpus: np.ndarray  # [job] on each node, in the user's units
-    weight: np.ndarray  # [job] in millionths, as Python integers
+    duration: ByJob  # [job, class], 0 where the job is not eligible
+    release: ByJob  # [job]
+    demand: ByJob  # [job, resource], for the resources that some job uses
+    gang: ByJob  # [job] how many nodes it needs
+    gpus: ByJob  # [job] on each node, in the user's units
+    weight: ByJob  # [job] in millionths, as Python integers
     capacity: np.ndarray  # [class, resource]
     class_type: np.ndarray  # [class] its GPU type
     node_class: np.ndarray  # [node]
     node_index: np.ndarray  # [node] its position in the instance
     resource_names: tuple[str, ...]
+    features: frozenset[str]
     # The rest is 0 unless jobs share devices.
     devices: np.ndarray  # [class]
     device_memory: np.ndarray  # [class], or UNLIMITED
-    whole_devices: np.ndarray  # [job] how many it takes alone
-    device_share: np.ndarray  # [job] millionths of the one device that it shares
-    job_memory: np.ndarray  # [job] what it needs of the device that it shares
+    whole_devices: ByJob  # [job] how many it takes alone
+    device_share: ByJob  # [job] millionths of the one device that it shares
+    job_memory: ByJob  # [job] what it needs of the device that it shares
 
     @property
     def jobs(self) -> int:
@@ -153,22 +159,20 @@ class Arrays:
             self, tick=tick, duration=self.duration * factor, release=self.release * factor
         )
 
+    def job_columns(self, who: str) -> dict[str, np.ndarray]:
+        """All that is known of the jobs, by field. A feature that ties jobs together is not in it."""
+        require_features(who, _STATED_BY_ROWS, self.features)
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.type is ByJob}
+
     def of_jobs(self, jobs: np.ndarray) -> "Arrays":
         """Some of the jobs on the same cluster. Only its makespan is comparable."""
-        by_job = "duration release demand gang gpus weight whole_devices device_share job_memory"
-        return replace(self, **{name: getattr(self, name)[jobs] for name in by_job.split()})
+        columns: dict[str, Any] = self.job_columns("a subset of the jobs")
+        return replace(self, **{name: column[jobs] for name, column in columns.items()})
 
 
+@derived
 def arrays_of(instance: Instance) -> Arrays:
-    """The array view, built once for each instance."""
-    cache = vars(instance)
-    if "_arrays" not in cache:
-        cache["_arrays"] = _build(instance)
-    return cache["_arrays"]
-
-
-def _build(instance: Instance) -> Arrays:
-    table, jobs = instance._eligibility, instance.jobs
+    table, jobs = eligibility_of(instance), instance.jobs
     node_index = np.flatnonzero(table.usable)
     classes, node_class = np.unique(table.node_class[node_index], return_inverse=True)
     examples = [table.examples[c] for c in classes]
@@ -208,6 +212,7 @@ def _build(instance: Instance) -> Arrays:
         node_class=node_class,
         node_index=node_index,
         resource_names=tuple(instance.resources[r] for r in used),
+        features=features_of(instance),
         devices=np.array([node.capacity.get(GPU, 0) * shared for node in examples], np.int64),
         device_memory=device_memory,
         whole_devices=gpus.astype(np.int64) * shared,

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.errors import InputError
 from gpubalance.instances.limits import MAX_JOB_CLASS_PAIRS
 from gpubalance.instances.parts import Job, Node
 

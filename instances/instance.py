@@ -3,22 +3,27 @@
 import hashlib
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cached_property
+from functools import cached_property, wraps
 from html import escape
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from gpubalance.instances import limits
 from gpubalance.instances.eligibility import Eligibility, find_eligibility, why_no_fit
-from gpubalance.instances.files.errors import InputError, InputWarning, unknown
+from gpubalance.instances.errors import InputError, InputWarning, unknown
+from gpubalance.instances.files.table import write_table
 from gpubalance.instances.files.text import PathLike, write_text
+from gpubalance.instances.limits import check_count
 from gpubalance.instances.parts import GPU, Job, Node, with_rounded_times
+from gpubalance.instances.writer import instance_lines, tables_of
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Derived = TypeVar("Derived")
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,7 +52,6 @@ class Instance:
     name: str = "instance"
     gpu_sharing: str = "device"
     _unrounded: Mapping[str, Job] = field(init=False, compare=False)
-    _eligibility: Eligibility = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
         for part in ("resources", "nodes", "jobs"):
@@ -56,22 +60,20 @@ class Instance:
         _check_names(self)
         _check_devices(self)
         self._round_times()
-        eligibility = find_eligibility(self.resources, self.nodes, self.jobs)
-        object.__setattr__(self, "_eligibility", eligibility)
         _check_fit(self)
 
     def job(self, name: str) -> Job:
         """The job of that name."""
-        return self._jobs_by_name[name]
+        return self.jobs[job_positions(self)[name]]
 
     def node(self, name: str) -> Node:
         """The node of that name."""
-        return self._nodes_by_name[name]
+        return self.nodes[node_positions(self)[name]]
 
     def eligible_nodes(self, job: Job | str) -> list[Node]:
         """The nodes that could run the job if they were empty."""
-        table = self._eligibility
-        row = table.duration[self._job_index[job if isinstance(job, str) else job.name]]
+        table = eligibility_of(self)
+        row = table.duration[job_positions(self)[job if isinstance(job, str) else job.name]]
         return [self.nodes[n] for n in np.flatnonzero(np.isfinite(row)[table.node_class]).tolist()]
 
     @cached_property
@@ -83,24 +85,17 @@ class Instance:
 
     def save(self, path: PathLike) -> None:
         """Write the instance as JSON, atomically."""
-        from gpubalance.instances.format import instance_lines
-
-        write_text(path, instance_lines(self))
+        write_text(path, instance_lines(self, self.name))
 
     def to_frames(self) -> tuple["pd.DataFrame", "pd.DataFrame"]:
         """The jobs and the nodes as two DataFrames, which `import_trace("csv", ...)` reads back."""
         import pandas as pd
-
-        from gpubalance.instances.importers.spreadsheet import tables_of
 
         jobs, nodes = (pd.DataFrame(rows, columns=header) for header, rows in tables_of(self))
         return jobs, nodes
 
     def to_csv(self, jobs: PathLike, nodes: PathLike) -> None:
         """Write the jobs and the nodes as two CSV files, which `import csv` reads back."""
-        from gpubalance.instances.files.table import write_table
-        from gpubalance.instances.importers.spreadsheet import tables_of
-
         for path, table in zip((jobs, nodes), tables_of(self), strict=True):
             write_table(path, *table)
 
@@ -113,28 +108,6 @@ class Instance:
             f"<Instance {self.name}: {len(self.jobs):,} jobs on {len(self.nodes):,} nodes; "
             f"{', '.join(self.resources)}>"
         )
-
-    @cached_property
-    def _digest(self) -> str:
-        """A hash of the content, the name aside."""
-        from gpubalance.instances.format import instance_lines
-
-        digest = hashlib.sha256()
-        for line in instance_lines(self, name=""):
-            digest.update(line.encode())
-        return digest.hexdigest()
-
-    @cached_property
-    def _jobs_by_name(self) -> dict[str, Job]:
-        return {job.name: job for job in self.jobs}
-
-    @cached_property
-    def _nodes_by_name(self) -> dict[str, Node]:
-        return {node.name: node for node in self.nodes}
-
-    @cached_property
-    def _job_index(self) -> dict[str, int]:
-        return {job.name: index for index, job in enumerate(self.jobs)}
 
     def _round_times(self) -> None:
         rounded = tuple(map(with_rounded_times, self.jobs))
@@ -152,10 +125,45 @@ class Instance:
             )
 
 
-def check_count(what: str, count: int, most: int) -> None:
-    """Refuse a count past its limit."""
-    if count > most:
-        raise InputError(f"{count:,} {what} is past the limit of {most:,}.")
+def derived(build: Callable[[Instance], Derived]) -> Callable[[Instance], Derived]:
+    """Work something out once for each instance, and keep it with that instance."""
+
+    @wraps(build)
+    def kept(instance: Instance) -> Derived:
+        if (key := f"_{build.__name__}") not in vars(instance):
+            vars(instance)[key] = build(instance)
+        return vars(instance)[key]
+
+    return kept
+
+
+@derived
+def eligibility_of(instance: Instance) -> Eligibility:
+    return find_eligibility(instance.resources, instance.nodes, instance.jobs)
+
+
+@derived
+def job_positions(instance: Instance) -> dict[str, int]:
+    return {job.name: index for index, job in enumerate(instance.jobs)}
+
+
+@derived
+def node_positions(instance: Instance) -> dict[str, int]:
+    return {node.name: index for index, node in enumerate(instance.nodes)}
+
+
+@derived
+def digest_of(instance: Instance) -> str:
+    """A hash of the content, the name aside."""
+    digest = hashlib.sha256()
+    for line in instance_lines(instance, name=""):
+        digest.update(line.encode())
+    return digest.hexdigest()
+
+
+def unrounded_job(instance: Instance, name: str) -> Job:
+    """The job with its times as they were given."""
+    return instance._unrounded.get(name) or instance.job(name)
 
 
 def _check_sizes(instance: Instance) -> None:
@@ -213,7 +221,7 @@ def _check_devices(instance: Instance) -> None:
 
 
 def _check_fit(instance: Instance) -> None:
-    table = instance._eligibility
+    table = eligibility_of(instance)
     homeless = np.flatnonzero(np.isinf(table.fastest))
     if homeless.size:
         job = instance.jobs[homeless[0]]

@@ -8,7 +8,7 @@ from typing import Any
 
 from frozendict import frozendict
 
-from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.errors import InputError
 from gpubalance.instances.limits import MAX_AMOUNT, MAX_TIME
 from gpubalance.instances.units import AMOUNT_SCALE, TIME_SCALE, millionths, thousandths, unscaled
 

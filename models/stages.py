@@ -1,32 +1,27 @@
 """Lexicographic solving, as a loop over "minimise one objective under caps"."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from gpubalance.instances.arrays import Arrays
-from gpubalance.models.framing import Frame, framed
-from gpubalance.schedules.bound import Bound, require_possible, strongest
+from gpubalance.models.frame import Frame, framed
+from gpubalance.schedules.bound import Bound, require_possible
 from gpubalance.schedules.budget import Budget
-from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN, Goal, noise
+from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN, noise
 from gpubalance.schedules.incumbent import Incumbent
 from gpubalance.schedules.plan import Plan
 
 _SHARE_OF_EARLIER_STAGE = 0.7
 
 
-@dataclass(frozen=True)
 class Stage:
     """One objective to minimise under caps, and where its findings go."""
 
-    arrays: Arrays
-    objective: str
-    caps: Mapping[str, float]
-    incumbent: Incumbent
-    argument: str
+    def __init__(self, incumbent: Incumbent, objective: str, argument: str) -> None:
+        self.incumbent, self.arrays, self.argument = incumbent, incumbent.arrays, argument
+        self.objective, self.caps = objective, incumbent.caps(objective)
 
     @property
     def start(self) -> Plan | None:
@@ -43,7 +38,6 @@ class Stage:
         """Imbalance alone depends on nothing but the nodes chosen."""
         return self.objectives != {IMBALANCE}
 
-    @cached_property
     def frame(self) -> Frame | None:
         """What a model is built on, or None if some job cannot meet the caps even on its own."""
         arrays, latest_end = self.arrays, self._latest_ends()
@@ -53,7 +47,7 @@ class Stage:
 
     def least_makespan(self, frame: Frame) -> int:
         """In the frame's ticks, from the bounds that are known."""
-        known = strongest(self.incumbent.bounds, MAKESPAN, self.caps)
+        known = self.incumbent.store.bound(MAKESPAN, self.caps)
         least = self.arrays.ticks(known.value) - frame.cut if known else 0
         return max(0, min(least, frame.horizon))
 
@@ -103,24 +97,21 @@ class Stage:
         return values if within else {}
 
 
-def solve_in_order(
-    minimise: Callable[[Stage, Budget], None],
-    argument: str,
-    arrays: Arrays,
-    goal: Goal,
-    budget: Budget,
-    incumbent: Incumbent,
-) -> None:
+Minimise = Callable[[Stage, Budget], None]
+
+
+def solve_in_order(minimise: Minimise, argument: str, incumbent: Incumbent, budget: Budget) -> None:
     """Minimise each objective in turn, keeping the earlier ones at the values reached.
 
     Time that the later objectives leave goes back to an earlier one that is still open.
     """
+    goal = incumbent.goal
     for share in (_SHARE_OF_EARLIER_STAGE, 1.0)[: 1 if budget.iterations else 2]:
         for objective in goal.objectives:
             is_first, is_last = objective == goal.objectives[0], objective == goal.objectives[-1]
             if budget.spent or incumbent.settled(objective) or not (is_first or incumbent.plan):
                 continue
-            stage = Stage(arrays, objective, incumbent.caps(objective), incumbent, argument)
+            stage = Stage(incumbent, objective, argument)
             minimise(stage, budget if is_last else budget.share(share))
         if len(goal.objectives) == 1 or all(map(incumbent.settled, goal.objectives[:-1])):
             return

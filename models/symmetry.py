@@ -15,10 +15,10 @@ from gpubalance.schedules.plan import Plan, copy_plan, device_list, device_set
 
 def equal_jobs(arrays: Arrays) -> list[list[int]]:
     """Sets of two or more jobs that nothing tells apart."""
-    columns = (arrays.duration, arrays.demand, arrays.release, arrays.gang, arrays.job_memory)
-    groups: dict[tuple[bytes, int], list[int]] = {}
-    for job, row in enumerate(np.column_stack(columns)):
-        groups.setdefault((row.tobytes(), arrays.weight[job]), []).append(job)
+    columns = arrays.job_columns("the symmetry of jobs").values()
+    groups: dict[str, list[int]] = {}
+    for job, row in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
+        groups.setdefault(repr(row), []).append(job)
     return [group for group in groups.values() if len(group) > 1]
 
 

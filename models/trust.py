@@ -13,9 +13,11 @@ from gpubalance.instances.arrays import Arrays
 from gpubalance.schedules.bound import Bound
 from gpubalance.schedules.goal import FLOW, IMBALANCE
 
-# CP-SAT computes in 64-bit integers. It checks that a row or an objective cannot overflow, ...
+# CP-SAT computes in 64-bit integers. It checks that a row or an objective cannot overflow.
 CPSAT_SUM = 2**60
-# ... but not capacity × time in a cumulative, where products near 2^63 give a false INFEASIBLE.
+# It refuses a model whose variables' ranges sum past 2^63; ours has up to three for each job.
+CPSAT_JOB_TICKS = 2**61
+# It does not check capacity × time in a cumulative, where products near 2^63 give a false INFEASIBLE.
 CPSAT_PRODUCT = 2**56
 # One rule of its presolve sums a row in 32 bits, and gives a false OPTIMAL past that (or-tools
 # 5293). Presolve makes large rows of its own from small ones, so the rule is always off.
@@ -47,6 +49,8 @@ MILP_SOLVERS = {
     # It drops nodes within 1e-5 of the incumbent, and prints eight digits.
     "cbc": Trust(10**5, 10**4, 1e-4, 3e-7),
 }
+# Its preprocessing calls some models infeasible in which a job has no time to spare.
+CBC_SETTINGS = {"preprocess": "off"}
 # One that we have not tried, but whose gap we can set to 0.
 UNTRIED_SOLVER = Trust(10**5, 10**4, 1e-4, 1e-6)
 # One whose options we do not know may stop at the customary relative gap of 1e-4.

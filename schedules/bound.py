@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from gpubalance.schedules.goal import noise
+from gpubalance.schedules.goal import is_within, noise
 
 
 class ContradictionError(RuntimeError):
@@ -29,9 +29,7 @@ class Bound:
 
     def covers(self, values: Mapping[str, float]) -> bool:
         """Whether every schedule that is no worse than `values` is in scope."""
-        return all(
-            values.get(name, math.inf) <= cap + noise(name, cap) for name, cap in self.caps.items()
-        )
+        return is_within(values, self.caps)
 
     def __float__(self) -> float:
         return float(self.value)

@@ -4,10 +4,12 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.errors import InputError
 
 Progress = Callable[[str], None]
 
@@ -18,17 +20,18 @@ def silent(message: str) -> None:
 
 @dataclass(frozen=True)
 class Budget:
-    """A deadline, an iteration count, or both; whichever ends first."""
+    """Seconds, an iteration count, or both; whichever ends first. Its clock starts when it is made."""
 
-    deadline: float = math.inf  # on the monotonic clock
+    time_limit: float | None = None
     iterations: int | None = None
     seed: int = 0
     workers: int = 1
-    stop: threading.Event = field(default_factory=threading.Event)
     progress: Progress = silent
+    stop: threading.Event = field(default_factory=threading.Event)
+    began: float = field(default_factory=time.monotonic)
 
     @classmethod
-    def starting_now(
+    def of(
         cls,
         time_limit: float | None,
         iterations: int | None = None,
@@ -36,9 +39,21 @@ class Budget:
         workers: int | None = None,
         progress: Progress | None = None,
     ) -> "Budget":
-        check_limits(time_limit, iterations, seed, workers)
-        deadline = math.inf if time_limit is None else time.monotonic() + time_limit
-        return cls(deadline, iterations, seed, workers or cores(), progress=progress or silent)
+        """From a user's arguments. By default it has all cores."""
+        if time_limit is not None and not 0 < time_limit < math.inf:
+            raise InputError(f"the time limit must be above 0 and finite, not {time_limit}.")
+        if iterations is not None and iterations < 1:
+            raise InputError(f"iterations must be at least 1, not {iterations}.")
+        if not 0 <= seed < 2**31:
+            raise InputError(f"the seed must be from 0 to {2**31 - 1}, not {seed}.")
+        if workers is not None and not 1 <= workers <= 1024:
+            raise InputError(f"workers must be from 1 to 1024, not {workers}.")
+        return cls(time_limit, iterations, seed, workers or cores(), progress or silent)
+
+    @property
+    def deadline(self) -> float:
+        """On the monotonic clock."""
+        return math.inf if self.time_limit is None else self.began + self.time_limit
 
     @property
     def remaining(self) -> float:
@@ -49,27 +64,31 @@ class Budget:
     def spent(self) -> bool:
         return self.remaining == 0
 
+    def restarted(self, **changes: Any) -> "Budget":
+        return replace(self, began=time.monotonic(), **changes)
+
     def share(self, fraction: float, most_seconds: float = math.inf) -> "Budget":
-        """A part of what is left. A run with no deadline gets none, so that it repeats."""
+        """A part of what is left. A run with no time limit gets none, so that it repeats."""
         seconds = min(self.remaining * fraction, most_seconds)
-        return replace(
-            self,
-            deadline=time.monotonic() + seconds if self.deadline < math.inf else math.inf,
+        return self.restarted(
+            time_limit=None if self.time_limit is None else seconds,
             iterations=self.iterations and max(1, round(self.iterations * fraction)),
         )
 
+    @contextmanager
+    def stopping_on_interrupt(self) -> Iterator[None]:
+        """Ctrl-C ends the block and sets the stop flag. Incumbents keep what was found."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.stop.set()
 
-def check_limits(
-    time_limit: float | None, iterations: int | None, seed: int, workers: int | None
-) -> None:
-    if time_limit is not None and not 0 < time_limit < math.inf:
-        raise InputError(f"the time limit must be above 0 and finite, not {time_limit}.")
-    if iterations is not None and iterations < 1:
-        raise InputError(f"iterations must be at least 1, not {iterations}.")
-    if not 0 <= seed < 2**31:
-        raise InputError(f"the seed must be from 0 to {2**31 - 1}, not {seed}.")
-    if workers is not None and not 1 <= workers <= 1024:
-        raise InputError(f"workers must be from 1 to 1024, not {workers}.")
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, progress=silent, stop=threading.Event())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process gets the limits and the clock, but has its own flag and watcher."""
+        return vars(self) | {"progress": None, "stop": None}
 
 
 def cores() -> int:

@@ -1,10 +1,10 @@
 """What to minimise, in which order, and under which cap."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gpubalance.instances.files.errors import InputError, unknown
+from gpubalance.instances.errors import InputError, unknown
 
 MAKESPAN, IMBALANCE, FLOW = OBJECTIVES = ("makespan", "imbalance", "flow")
 DEFAULT_OBJECTIVE = "makespan,imbalance"
@@ -38,6 +38,10 @@ class Goal:
 def noise(objective: str, value: float) -> float:
     """How far two sums of the same terms can differ. Makespans are exact."""
     return 0.0 if objective == MAKESPAN else 1e-9 + 1e-13 * abs(value)
+
+
+def is_within(values: Mapping[str, float], caps: Mapping[str, float]) -> bool:
+    return all(values.get(name, math.inf) <= cap + noise(name, cap) for name, cap in caps.items())
 
 
 def is_proven(objective: str, value: float, bound: float) -> bool:

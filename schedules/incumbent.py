@@ -1,100 +1,91 @@
-"""The best schedule and the bounds so far: how a method gets its start and hands back its work.
+"""A goal's view of a store: how a method gets its start and hands back its work.
 
-A method reports as it goes, so that an interrupt or a deadline loses nothing.
+A method reports as it goes, so that an interrupt or a deadline loses nothing. Bounds go straight to
+the store. The best plan stays here until it has been checked.
 """
 
 import math
 import time
 from collections.abc import Callable, Mapping
 
-from gpubalance.instances.arrays import Arrays
-from gpubalance.schedules.bound import Bound, require_possible, rules_out, strongest
+from gpubalance.schedules.bound import Bound, rules_out
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import MAKESPAN, Goal, is_proven, noise
 from gpubalance.schedules.plan import Plan, copy_plan, objective_values
-
-
-class TooLargeError(Exception):
-    """A method declines an instance of this size. The message says what to use instead."""
+from gpubalance.schedules.store import Store
 
 
 class Incumbent:
-    """The best plan for a goal, and every bound proven on the way."""
+    """The best plan for a goal. It starts as the best in the store.
 
-    def __init__(
-        self, arrays: Arrays, goal: Goal, listener: Callable[[Plan | Bound], None] | None = None
-    ) -> None:
-        self.arrays, self.goal = arrays, goal
+    Attributes:
+        searcher: The method that is running.
+        found_by: The one that was running when the plan was offered.
+        listener: Is told of each better plan and bound.
+    """
+
+    def __init__(self, store: Store, goal: Goal) -> None:
+        self.store, self.arrays, self.goal = store, store.arrays, goal
         self.plan: Plan | None = None
         self.values: dict[str, float] = {}
         self.past_cap: Plan | None = None  # the shortest plan that missed the cap
         self.past_cap_makespan = math.inf
-        self.bounds: list[Bound] = []
         self.history: list[dict[str, float]] = []
-        self.listener = listener
+        self.searcher = self.found_by = ""
+        self.listener: Callable[[Plan | Bound], None] | None = None
         self._began = time.monotonic()
+        for each in store.checked:
+            if each.plan:
+                self.offer(each.plan)
 
-    def offer(self, plan: Plan) -> dict[str, float]:
-        """Keep a copy of the plan if it is the best so far. Returns its objective values."""
+    def offer(self, plan: Plan) -> None:
+        """Keep a copy of the plan if it is the best so far."""
         values = objective_values(self.arrays, plan)
         within_cap = values[MAKESPAN] <= self.goal.caps.get(MAKESPAN, math.inf)
         if within_cap and (self.plan is None or is_better(self.goal, values, self.values)):
-            self.plan, self.values = copy_plan(plan), values
+            self.plan, self.values, self.found_by = copy_plan(plan), values, self.searcher
             self.history.append({"seconds": time.monotonic() - self._began, **values})
             if self.listener:
                 self.listener(self.plan)
         elif not within_cap and values[MAKESPAN] < self.past_cap_makespan:
             self.past_cap, self.past_cap_makespan = copy_plan(plan), values[MAKESPAN]
-        return values
 
     def tidy(self, plan: Plan) -> None:
         """Replace the plan by one on the same nodes in which no job starts later."""
         if self.plan and (plan.start < self.plan.start).any():
             self.offer(plan)
-            self.plan, self.values = plan, objective_values(self.arrays, plan)
+            self.plan, self.found_by = plan, self.searcher
+            self.values = objective_values(self.arrays, plan)
 
     def prove(self, bound: Bound) -> None:
-        """Keep a bound, unless one that is as strong and as wide is known."""
-        require_possible(bound)
-        known = strongest(self.bounds, bound.objective, bound.caps)
-        if known is None or bound.value > known.value:
-            # A solver may raise its bound thousands of times.
-            scope = bound.objective, bound.caps
-            self.bounds = [old for old in self.bounds if (old.objective, old.caps) != scope]
-            self.bounds.append(bound)
-            if self.listener:
-                self.listener(bound)
+        if self.store.prove(bound) and self.listener:
+            self.listener(bound)
 
-    def take(self, finding: Plan | Bound) -> None:
-        """`prove` or `offer`, whichever fits."""
+    def take_bounds(self, finding: Plan | Bound) -> None:
+        """A listener for a relaxation, whose bounds hold here but whose plans do not."""
         if isinstance(finding, Bound):
             self.prove(finding)
-        else:
-            self.offer(finding)
 
-    def findings(self) -> list[Plan | Bound]:
-        """What another incumbent needs to start from this one."""
-        return [*self.bounds, *([self.plan] if self.plan else [])]
+    def least_makespan(self) -> int:
+        """In ticks, over all schedules, from the bounds that are known."""
+        known = self.store.bound(MAKESPAN, {})
+        return self.arrays.ticks(known.value) if known else 0
 
     def caps(self, objective: str) -> dict[str, float]:
         """The caps under which an objective is minimised: the goal's, and the earlier values."""
         earlier = self.goal.objectives[: self.goal.objectives.index(objective)]
         return self.goal.caps | {name: self.values[name] for name in earlier if self.plan}
 
-    def bound(self, objective: str) -> Bound | None:
-        """The best bound on an objective under its caps."""
-        return strongest(self.bounds, objective, self.caps(objective))
-
     @property
     def infeasible(self) -> bool:
         """Whether it is proven that no schedule meets the goal's cap."""
-        return rules_out(self.bounds, self.goal.caps)
+        return rules_out(self.store.bounds, self.goal.caps)
 
     def settled(self, objective: str) -> bool:
         """Whether more search on this objective is pointless."""
         if self.plan is None:
             return self.infeasible
-        bound = self.bound(objective)
+        bound = self.store.bound(objective, self.caps(objective))
         return bound is not None and is_proven(objective, self.values[objective], bound.value)
 
     @property
@@ -102,8 +93,8 @@ class Incumbent:
         return self.plan is not None and all(map(self.settled, self.goal.objectives))
 
 
-Search = Callable[[Arrays, Goal, Budget, Incumbent], None]
-"""The shape of every method. The incumbent holds the start, if any, and takes the findings."""
+Search = Callable[[Incumbent, Budget], None]
+"""The shape of every method and argument. The incumbent holds the start, if any, and takes the findings."""
 
 
 def is_better(goal: Goal, new: Mapping[str, float], old: Mapping[str, float]) -> bool:

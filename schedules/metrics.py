@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpubalance.instances.instance import Instance
+from gpubalance.instances.instance import Instance, eligibility_of, job_positions, node_positions
 from gpubalance.instances.units import TIME_SCALE, thousandths, unscaled
 from gpubalance.schedules.schedule import Schedule
 
@@ -23,7 +23,7 @@ class Runs(NamedTuple):
 def measure(instance: Instance, schedule: Schedule) -> dict[str, Any]:
     """makespan, imbalance, flow, sdolb, waiting, slowdown, and utilisation by resource."""
     runs = runs_of(instance, schedule)
-    table, capacity = instance._eligibility, counted_capacity(instance)
+    table, capacity = eligibility_of(instance), counted_capacity(instance)
     first = np.unique(runs.job, return_index=True)[1]
     release = np.array([thousandths(job.release) for job in instance.jobs])
     stay = (runs.end[first] - release) / TIME_SCALE
@@ -46,18 +46,18 @@ def measure(instance: Instance, schedule: Schedule) -> dict[str, Any]:
 
 
 def runs_of(instance: Instance, schedule: Schedule) -> Runs:
-    node_index = {node.name: index for index, node in enumerate(instance.nodes)}
-    job = np.array([instance._job_index[placement.job] for placement in schedule])
-    node = np.array([node_index[placement.node] for placement in schedule])
+    jobs, nodes = job_positions(instance), node_positions(instance)
+    job = np.array([jobs[placement.job] for placement in schedule])
+    node = np.array([nodes[placement.node] for placement in schedule])
     start = np.array([thousandths(placement.start) for placement in schedule])
-    table = instance._eligibility
+    table = eligibility_of(instance)
     duration = np.rint(table.duration[job, table.node_class[node]] * TIME_SCALE).astype(np.int64)
     return Runs(job, node, start, start + duration)
 
 
 def counted_capacity(instance: Instance) -> np.ndarray:
     """[node, resource], with 0 for a node that no job is eligible for."""
-    table = instance._eligibility
+    table = eligibility_of(instance)
     return table.capacity[table.node_class] * table.usable[:, None]
 
 
@@ -65,13 +65,13 @@ def node_work(instance: Instance, runs: Runs) -> np.ndarray:
     """[node, resource] the sum of duration × demand."""
     work = np.zeros((len(instance.nodes), len(instance.resources)))
     duration = (runs.end - runs.start) / TIME_SCALE
-    np.add.at(work, runs.node, instance._eligibility.demand[runs.job] * duration[:, None])
+    np.add.at(work, runs.node, eligibility_of(instance).demand[runs.job] * duration[:, None])
     return work
 
 
 def longest_job(instance: Instance) -> float:
     """The greatest release + fastest duration."""
-    fastest = instance._eligibility.fastest.tolist()
+    fastest = eligibility_of(instance).fastest.tolist()
     ends = (
         thousandths(j.release) + thousandths(d) for j, d in zip(instance.jobs, fastest, strict=True)
     )
@@ -79,7 +79,7 @@ def longest_job(instance: Instance) -> float:
 
 
 def _imbalance(instance: Instance, work: np.ndarray, capacity: np.ndarray) -> float:
-    table = instance._eligibility
+    table = eligibility_of(instance)
     least_time = table.fastest * [job.nodes for job in instance.jobs]
     terms = []
     for r in np.flatnonzero(table.demand.any(axis=0)):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubalance.instances.arrays import Arrays, arrays_of
-from gpubalance.instances.instance import Instance
+from gpubalance.instances.instance import Instance, job_positions
 from gpubalance.instances.units import thousandths
 from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN
 from gpubalance.schedules.schedule import Placement, Schedule
@@ -102,7 +102,7 @@ def to_plan(instance: Instance, schedule: Schedule) -> Plan:
     node_number = {instance.nodes[n].name: i for i, n in enumerate(arrays.node_index)}
     plan, next_slot = empty_plan(arrays), arrays.first_slot.copy()
     for placement in schedule:
-        job = instance._job_index[placement.job]
+        job = job_positions(instance)[placement.job]
         plan.start[job] = thousandths(placement.start) // arrays.tick
         plan.node[next_slot[job]] = node_number[placement.node]
         if instance.shares_devices:

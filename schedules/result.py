@@ -122,7 +122,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The result as its file holds it."""
-        return self._head() | {"placements": list(map(_placement_entry, self.schedule))}
+        return self._head() | {"placements": list(map(placement_entry, self.schedule))}
 
     def save(self, path: PathLike) -> None:
         """Write the result as JSON, atomically."""
@@ -146,7 +146,7 @@ class Result:
         return pd.DataFrame(shown | {"seconds": f"{self.seconds:.2f}"}, [self.method]).to_html()
 
     def _lines(self) -> Iterator[str]:
-        return document_lines(self._head(), {"placements": map(_placement_entry, self.schedule)})
+        return document_lines(self._head(), {"placements": map(placement_entry, self.schedule)})
 
     def _head(self) -> dict[str, Any]:
         head = {"format": FORMAT, "version": VERSION} | vars(self)
@@ -170,7 +170,7 @@ def bound_entry(bound: Bound) -> dict[str, Any]:
     return asdict(bound) | {"value": None if bound.value == math.inf else bound.value}
 
 
-def _placement_entry(placement: Placement) -> dict[str, Any]:
+def placement_entry(placement: Placement) -> dict[str, Any]:
     entry = {"job": placement.job, "node": placement.node}
     times = {"start": placement.start, "end": placement.end}
     return (

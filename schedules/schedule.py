@@ -4,10 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from gpubalance.instances.files.table import write_table
 from gpubalance.instances.files.text import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd
+
+COLUMNS = ("job", "node", "start", "end", "devices")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,10 +55,9 @@ class Schedule:
         import pandas as pd
 
         rows = [(p.job, p.node, p.start, p.end, p.devices) for p in self]
-        return pd.DataFrame(rows, columns=["job", "node", "start", "end", "devices"])
+        return pd.DataFrame(rows, columns=list(COLUMNS))
 
     def to_csv(self, path: PathLike) -> None:
         """Write the placements as a CSV file that `check` reads back."""
-        from gpubalance.schedules.table_format import write_schedule
-
-        write_schedule(self, path)
+        rows = ((p.job, p.node, p.start, p.end, " ".join(map(str, p.devices or ()))) for p in self)
+        write_table(path, COLUMNS, rows)

@@ -7,23 +7,22 @@ from dataclasses import replace
 from functools import cached_property
 
 import gpubalance as gb
-from gpubalance.evaluation.fronts import find_front
-from gpubalance.evaluation.methods import find_method
-from gpubalance.evaluation.results import build_result
-from gpubalance.evaluation.running import prepare_start
+from gpubalance.evaluation.pareto import find_front
 from gpubalance.instances.arrays import arrays_of
-from gpubalance.models.bounds import configurations
-from gpubalance.models.bounds.assignment import prove_by_assignment
-from gpubalance.models.bounds.deadlines import deadline_bound
-from gpubalance.models.bounds.linear import prove_by_energy, prove_by_prices
-from gpubalance.models.bounds.subset import prove_by_subsets
+from gpubalance.methods.registry import find_method
+from gpubalance.methods.result_builder import build_result
+from gpubalance.models.bounds import subsets
 from gpubalance.models.cpsat.search import minimise
+from gpubalance.references.prover import Prover, close_in
+from gpubalance.references.strategy import ARGUMENTS, shares_for_schedule
 from gpubalance.schedules.bound import Bound, require_consistent
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import OBJECTIVES, Goal, noise
 from gpubalance.schedules.incumbent import Incumbent
 from gpubalance.schedules.plan import to_schedule
+from gpubalance.schedules.store import Store
 from tests import brute_force
+from tests.helpers import argue
 from tests.strategies import OBJECTIVE_ORDERS
 
 _BRIEF = 40  # iterations, wherever `graph` takes part, since it uses all that it is given
@@ -44,7 +43,7 @@ class Trial:
         return brute_force.all_values(self.instance)
 
     def budget(self, iterations=1000, workers=1):
-        return Budget.starting_now(self.seconds, iterations, workers=workers)
+        return Budget.of(self.seconds, iterations, workers=workers)
 
     def hold(self, bounds):
         for each in self.values:
@@ -52,14 +51,17 @@ class Trial:
 
     def model(self, name, cold, workers=None):
         """An exact model, in this process. With `workers` only the clock limits it."""
-        method, incumbent = find_method(name), Incumbent(self.arrays, self.goal)
-        if not cold:
-            prepare_start(method, incumbent, self.budget(_BRIEF))
+        method = replace(find_method(name), can_overrun=lambda _: False)
+        incumbent = Incumbent(store := Store(self.arrays), self.goal)
         budget = self.budget(None, workers) if workers else self.budget()
-        method.load()(self.arrays, self.goal, budget, incumbent)
-        self.hold(incumbent.bounds)
+        if cold:
+            method.run(incumbent, budget)
+        else:
+            shares = shares_for_schedule(self.arrays, self.goal.objectives[0])
+            close_in(incumbent, budget, shares._replace(graph=0.004), method)
+        self.hold(store.bounds)
         schedule = incumbent.plan and to_schedule(self.instance, incumbent.plan)
-        return self._judge(build_result(self.instance, name, self.goal, schedule, incumbent.bounds))
+        return self._judge(build_result(self.instance, name, self.goal, schedule, store.bounds))
 
     def open_model(self, kind, **options):
         goal = self.goal
@@ -73,26 +75,19 @@ class Trial:
 
     def bounds(self):
         """Each argument on its own, so that no stronger one hides it."""
-
-        def fresh(objective):
-            incumbent = Incumbent(self.arrays, Goal((objective,), self.goal.max_makespan))
-            incumbent.prove = lambda bound: self.hold([bound])
-            return incumbent
-
-        energy = prove_by_energy(fresh("makespan"), self.budget())
-        for objective in OBJECTIVES:
-            prove_by_prices(objective, fresh(objective), energy, self.budget())
-        for objective in ("makespan", "imbalance"):
-            prove_by_assignment(objective, fresh(objective), self.budget())
-        prove_by_subsets(
-            fresh("makespan"), energy, self.budget(), minimise, (self.arrays.jobs - 1,)
-        )
-        self.hold([deadline_bound(self.arrays, 0, self.budget())])
-        if configurations.suits(self.arrays):
-            self.hold([configurations.configuration_bound(self.arrays, 0, self.budget())])
+        cap, energy_once = self.goal.max_makespan, Store(self.arrays)
+        for argument in (each for each in ARGUMENTS if each.solver != "milp"):
+            for objective in argument.objectives:
+                self.hold(
+                    argue(argument, self.instance, objective, cap, self.budget(), energy_once)
+                )
+        # The table's subsets are larger than these instances.
+        incumbent = Incumbent(energy_once.fork(), Goal(("makespan",)))
+        subsets.prove(incumbent, self.budget(), minimise, (self.arrays.jobs - 1,))
+        self.hold(incumbent.store.bounds)
 
     def front(self):
-        front = find_front(self.instance, find_method("cpsat"), self.budget(_BRIEF))
+        front = find_front(Prover(self.instance, find_method("cpsat")), self.budget(_BRIEF))
         for point in (*front.results, *front.unproven):
             self.hold(point.bounds)
             self._judge(point)

@@ -6,11 +6,14 @@ from dataclasses import replace
 import pytest
 
 import gpubalance as gb
-from gpubalance.evaluation.methods import BUILT_IN
 from gpubalance.instances.arrays import arrays_of
+from gpubalance.methods.registry import BUILT_IN
+from gpubalance.methods.warm_up import code_at
+from gpubalance.models.bounds import energy
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import Goal
 from gpubalance.schedules.incumbent import Incumbent
+from gpubalance.schedules.store import Store
 
 EXACT = ["cpsat", "milp"]
 METHODS = list(BUILT_IN)
@@ -46,10 +49,26 @@ def solve(instance, method, **options):
 
 def search_here(instance, method, objective, cap=None):
     """A method with no start, in this process."""
-    arrays, goal = arrays_of(instance), Goal.parse(objective, cap)
-    incumbent = Incumbent(arrays, goal)
-    BUILT_IN[method].load()(arrays, goal, Budget(iterations=100_000), incumbent)
+    incumbent = incumbent_for(instance, objective, cap)
+    BUILT_IN[method].load()(incumbent, Budget(iterations=100_000))
     return incumbent
+
+
+def incumbent_for(instance, objective="makespan", cap=None):
+    return Incumbent(Store(arrays_of(instance)), Goal.parse(objective, cap))
+
+
+def argue(argument, instance, objective, cap=None, budget=None, store=None):
+    """The bounds of one row of the prover's table alone. Of the opening it has only the prices."""
+    budget, store = budget or Budget(iterations=10_000), store or Store(arrays_of(instance))
+    incumbent = Incumbent(store.fork(), Goal((objective,), cap))
+    if argument.step != "opening":
+        energy.prove(Incumbent(incumbent.store.fork(), incumbent.goal), budget)
+    claimed = []
+    incumbent.listener = claimed.append
+    if argument.applies(incumbent.arrays):
+        code_at(f"models.bounds.{argument.target}")(incumbent, budget)
+    return [bound for bound in claimed if isinstance(bound, gb.Bound)]
 
 
 def require_program(name):

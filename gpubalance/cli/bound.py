@@ -16,7 +16,7 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Prove a lower bound."""
-    from gpubalance.evaluation.bounding import bound
+    from gpubalance.evaluation.bound import bound
 
     with showing_progress() as progress:
         best = bound(

@@ -5,7 +5,7 @@ from typer import Argument, Exit, Option
 
 from gpubalance.cli import options
 from gpubalance.cli.output import print_json, print_metrics
-from gpubalance.evaluation.comparison import gap_text
+from gpubalance.evaluation.gap_table import gap_text
 from gpubalance.schedules.result import bound_text
 
 
@@ -19,7 +19,7 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Judge a schedule: every violation, or the metrics."""
-    from gpubalance.evaluation.checking import check
+    from gpubalance.evaluation.check import check
 
     verdict = check(instance, schedule, gaps=gaps, time_limit=time_limit)
     if json:

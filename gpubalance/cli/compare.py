@@ -23,7 +23,7 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Measure methods against proven bounds: the main job."""
-    from gpubalance.evaluation.comparing import compare
+    from gpubalance.evaluation.compare import compare
 
     with showing_progress() as progress:
         comparison = compare(

@@ -30,12 +30,9 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Fail if a method's gaps pass their thresholds."""
-    from gpubalance.reports.gating import gate
-    from gpubalance.studies.study_file import read_study
+    from gpubalance.studies.gate import gate
 
-    table = out and out / "runs.csv"
-    updated = read_study(file, (), references).references if update_references else None
-    with safeguarded(table, with_folders=True), safeguarded(junit, markdown, updated):
+    with safeguarded():  # around the one in `gate`, so that the verdict is printed first
         with showing_progress() as progress:
             verdict = gate(
                 file,

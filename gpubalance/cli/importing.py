@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from gpubalance.cli import options
 from gpubalance.cli.output import deliver
-from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.errors import InputError
 from gpubalance.instances.files.safeguard import safeguarded
 from gpubalance.instances.importers import FORMATS, import_trace
 

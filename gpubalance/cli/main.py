@@ -22,10 +22,8 @@ from gpubalance.cli import (
     study,
     train,
 )
-from gpubalance.evaluation.isolation import MethodError
-from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.errors import DeclinedError, InputError, MethodError
 from gpubalance.schedules.bound import ContradictionError
-from gpubalance.schedules.incumbent import TooLargeError
 
 app = typer.Typer(
     add_completion=False,
@@ -71,9 +69,7 @@ def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         app(prog_name="gpubalance")
-    except (InputError, TooLargeError) as error:
-        _fail(error, 2)
-    except OSError as error:  # of the machine, such as a full disk or no temp folder
+    except (InputError, DeclinedError, OSError) as error:  # the last: a full disk, no temp folder
         _fail(error, 2)
     except MethodError as error:
         _fail(f"the method failed: {error}", 1)

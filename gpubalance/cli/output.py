@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from gpubalance.instances.format import instance_lines
 from gpubalance.instances.instance import Instance
+from gpubalance.instances.writer import instance_lines
 from gpubalance.schedules.budget import Progress
 from gpubalance.schedules.result import number
 
@@ -40,4 +40,4 @@ def deliver(instance: Instance, out: Path | None) -> None:
     if out:
         instance.save(out)
     else:
-        sys.stdout.writelines(instance_lines(instance))
+        sys.stdout.writelines(instance_lines(instance, instance.name))

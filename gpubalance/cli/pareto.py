@@ -15,7 +15,7 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Prove the front of makespan against imbalance."""
-    from gpubalance.evaluation.fronts import pareto
+    from gpubalance.evaluation.pareto import pareto
 
     with showing_progress() as progress:
         front = pareto(

@@ -5,10 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from gpubalance.cli import options
-from gpubalance.instances.files.errors import InputError, unknown
 from gpubalance.instances.files.safeguard import safeguarded, save_or_rescue
-
-_KINDS = ("png", "pdf", "svg", "jpg", "eps")
 
 
 def command(
@@ -18,9 +15,8 @@ def command(
 ) -> None:
     """Draw the Gantt chart and the load by node and resource."""
     from gpubalance.reports.plots.schedules import plot
-    from gpubalance.reports.plots.style import save_figure
+    from gpubalance.reports.plots.style import picture_kind, save_figure
 
-    if (kind := out.suffix.lower().lstrip(".")) not in _KINDS:
-        raise InputError(f"{out}: {unknown('kind of picture', kind, _KINDS)}")
+    picture_kind(out)
     with safeguarded(out):
         save_or_rescue(out, partial(save_figure, plot(instance, result)))

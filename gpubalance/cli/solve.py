@@ -34,7 +34,7 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Run one method."""
-    from gpubalance.evaluation.solving import solve
+    from gpubalance.evaluation.solve import solve
 
     with safeguarded(out) as guard:
         with showing_progress() as progress:

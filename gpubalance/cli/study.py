@@ -9,7 +9,7 @@ from gpubalance.cli.output import print_json, showing_progress
 from gpubalance.instances.files.safeguard import safeguarded
 
 if TYPE_CHECKING:
-    from gpubalance.studies.study import Study
+    from gpubalance.analysis.runs import Study
 
 
 def command(
@@ -20,11 +20,12 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Run every method on every instance, and write runs.csv and report.html."""
-    from gpubalance.reports.studying import study
+    from gpubalance.studies.study import study
 
-    with safeguarded(out / "runs.csv", report := out / "report.html", with_folders=True) as guard:
+    with safeguarded() as guard:  # around the one in `study`, so that the tables are printed first
         with showing_progress() as progress:
             done = study(file, out, scheduler=scheduler, parallel=parallel, progress=progress)
+        report = out / "report.html"
         _print(done, None if report in guard.failures else report, json)
 
 

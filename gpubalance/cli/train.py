@@ -19,7 +19,7 @@ def command(
     json: options.Json = False,
 ) -> None:
     """Train the learned scheduler."""
-    from gpubalance.reports.training import train
+    from gpubalance.studies.train import train
 
     with safeguarded() as guard:  # around the one in `train`, so that the curve is printed first
         with showing_progress() as progress:

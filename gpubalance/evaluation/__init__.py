@@ -1,1 +1,1 @@
-"""Running methods, and measuring them against proven bounds."""
+"""One file for each public function on one instance."""

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpubalance.evaluation.references import References
-from gpubalance.instances.instance import Instance
-from gpubalance.schedules.bound import strongest
+from gpubalance.instances.instance import Instance, eligibility_of
 from gpubalance.schedules.goal import IMBALANCE, MAKESPAN
 from gpubalance.schedules.metrics import longest_job
 from gpubalance.schedules.result import Result, bound_text, number
+from gpubalance.schedules.store import Store
 
 _NEARLY = 1.01
 
@@ -15,22 +14,22 @@ _NEARLY = 1.01
 def arrivals_decide(instance: Instance, best_makespan: float) -> bool:
     """Whether the makespan is about that of one late arrival, however the rest is scheduled."""
     return (
-        instance._eligibility.fastest.max() * _NEARLY
+        eligibility_of(instance).fastest.max() * _NEARLY
         < best_makespan
         <= _NEARLY * longest_job(instance)
     )
 
 
 def write_notes(
-    references: References, results: Sequence[Result], shown: Sequence[str]
+    instance: Instance, store: Store, results: Sequence[Result], shown: Sequence[str]
 ) -> list[str]:
-    notes = [line for name in shown if name != IMBALANCE for line in _on_bound(references, name)]
+    notes = [line for name in shown if name != IMBALANCE for line in _on_bound(store, name)]
     notes += _on_scopes(results)
     if not all(gap.proven for result in results for gap in result.gaps.values()):
         notes.append(
             '"a to b": the true gap is at least a (to the best known) and at most b (to the bound).'
         )
-    notes += _on_weak_instance(references)
+    notes += _on_weak_instance(instance, store.best_known(MAKESPAN, {}))
     if any(result.online for result in results):
         notes.append("* online: it does not see the future, while the bounds do.")
     for result in results:
@@ -41,11 +40,11 @@ def write_notes(
     return notes
 
 
-def _on_bound(references: References, name: str) -> Iterator[str]:
-    if bound := strongest(references.bounds, name, {}):
-        best = references.best_known(name, {})
-        if references.is_open(name):
-            known = f"; the best known is {number(best)}" * bool(references.known)
+def _on_bound(store: Store, name: str) -> Iterator[str]:
+    if bound := store.bound(name, {}):
+        best = store.best_known(name, {})
+        if store.is_open(name, {}):
+            known = f"; the best known is {number(best)}" * bool(store.checked)
             yield f"{name}: at least {bound_text(bound.value)}, by {bound.argument}{known}."
         else:
             yield f"{name}: the optimum is {number(best)}, proven by {bound.argument}."
@@ -63,8 +62,7 @@ def _on_scopes(results: Sequence[Result]) -> Iterator[str]:
                 yield f"{result.method}: its {name} bound, {bound_text(gap.bound)}, is over {scope}."
 
 
-def _on_weak_instance(references: References) -> Iterator[str]:
-    instance, best = references.instance, references.best_known(MAKESPAN, {})
+def _on_weak_instance(instance: Instance, best: float) -> Iterator[str]:
     if arrivals_decide(instance, best):
         yield "Arrivals decide the makespan, so methods tie on it: compare flow and waiting."
     elif best == longest_job(instance):

@@ -2,8 +2,6 @@
 
 import math
 import time
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,48 +9,44 @@ from typing import Any
 
 import numpy as np
 
-from gpubalance.evaluation.isolation import Child, Send
-from gpubalance.evaluation.methods import BUILT_IN
-from gpubalance.evaluation.results import build_result
-from gpubalance.evaluation.solving import stopping_on_interrupt
-from gpubalance.instances.arrays import arrays_of
-from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.arrays import Arrays, arrays_of
+from gpubalance.instances.errors import InputError
 from gpubalance.instances.files.text import PathLike, replacing
-from gpubalance.instances.format import as_instance
-from gpubalance.instances.instance import Instance
+from gpubalance.instances.instance import Instance, job_positions, node_positions
+from gpubalance.instances.limits import MAX_TIME
+from gpubalance.instances.reader import as_instance
 from gpubalance.instances.units import TIME_SCALE
-from gpubalance.schedules.bound import Bound
+from gpubalance.methods.built_in import BuiltIn, run_isolated
+from gpubalance.methods.registry import CPSAT, MILP
+from gpubalance.methods.result_builder import build_result
+from gpubalance.methods.warm_up import warm_up_model
 from gpubalance.schedules.budget import Budget
-from gpubalance.schedules.checker import find_violations
 from gpubalance.schedules.goal import MAKESPAN, Goal
-from gpubalance.schedules.incumbent import Incumbent
-from gpubalance.schedules.plan import to_schedule
+from gpubalance.schedules.incumbent import Incumbent, Search
+from gpubalance.schedules.plan import Plan, to_schedule
 from gpubalance.schedules.result import Result
+from gpubalance.schedules.store import Store
+from gpubalance.schedules.violations import find_violations
 
 
 class _OpenModel:
     _open: Any
 
     def __init__(
-        self, method: str, instance: Instance | PathLike, objective: str, max_makespan: float | None
+        self, method: BuiltIn, instance: Instance | PathLike, goal: Goal, finest_tick: int
     ) -> None:
         self._method, self._instance = method, as_instance(instance)
-        goal, coarse = Goal.parse(objective, max_makespan), arrays_of(self._instance)
         if len(goal.objectives) > 1:
             raise InputError(
                 "an open model has one objective. To fix the makespan, give max_makespan."
             )
-        BUILT_IN[method].needs_own_process(coarse)
+        method.accept(own := arrays_of(self._instance))
         # A new constraint may ask for a start between the instance's own steps.
-        self._arrays = coarse.with_tick(
-            1 if method == "milp" else math.gcd(coarse.tick, TIME_SCALE)
-        )
-        horizon = (
-            self._arrays.serial_horizon
-            if max_makespan is None
-            else self._arrays.ticks(max_makespan)
-        )
-        self._goal, self._horizon = replace(goal, max_makespan=self._arrays.time(horizon)), horizon
+        arrays = self._arrays = own.with_tick(math.gcd(own.tick, finest_tick))
+        if (cap := goal.max_makespan) and cap > MAX_TIME:
+            raise InputError(f"max_makespan is {cap:g}, past the limit of {MAX_TIME:.0e}.")
+        self._horizon = arrays.serial_horizon if cap is None else arrays.ticks(cap)
+        self._goal = replace(goal, max_makespan=arrays.time(self._horizon))
 
     @property
     def model(self) -> Any:
@@ -61,31 +55,29 @@ class _OpenModel:
 
     def assign(self, job: str, node: str) -> Any:
         """The variable that is 1 if the job runs on the node; fixed at 0 where it cannot."""
-        if node not in self._instance._nodes_by_name:
+        if node not in node_positions(self._instance):
             raise InputError(f'the instance has no node "{node}".')
-        position = self._instance.nodes.index(self._instance.node(node))
+        position = node_positions(self._instance)[node]
         index = np.flatnonzero(self._arrays.node_index == position)
         return self._open.assign(self._job(job), int(index[0]) if len(index) else -1)
 
     def _job(self, name: str) -> int:
-        if name not in self._instance._job_index:
+        if name not in job_positions(self._instance):
             raise InputError(f'the instance has no job "{name}".')
-        return self._instance._job_index[name]
+        return job_positions(self._instance)[name]
 
-    def _solve(self, budget: Budget, search: Callable[[Incumbent], None]) -> Result:
-        began, incumbent = time.monotonic(), Incumbent(self._arrays, self._goal)
-        with stopping_on_interrupt(budget):
-            search(incumbent)
-        plan = incumbent.plan
+    def _solve(self, search: Search, budget: Budget) -> Result:
+        incumbent = Incumbent(Store(self._arrays), self._goal)
+        with budget.stopping_on_interrupt():
+            search(incumbent, budget)
+        plan, name = incumbent.plan, f"{self._method.key} (open)"
         schedule = to_schedule(self._instance, plan, self._arrays) if plan else None
-        result = build_result(
-            self._instance, f"{self._method} (open)", self._goal, schedule, incumbent.bounds
-        )
+        result = build_result(self._instance, name, self._goal, schedule, incumbent.store.bounds)
         # The bounds hold for the extended problem only, so none may become a reference.
         return replace(
             result,
             bounds=(),
-            seconds=time.monotonic() - began,
+            seconds=time.monotonic() - budget.began,
             interrupted=budget.stop.is_set(),
             settings={"seed": budget.seed, "max_makespan": self._goal.max_makespan},
         )
@@ -113,7 +105,7 @@ class CpsatModel(_OpenModel):
     ) -> None:
         from gpubalance.models.cpsat.open import OpenCpsat
 
-        super().__init__("cpsat", instance, objective, max_makespan)
+        super().__init__(CPSAT, instance, Goal.parse(objective, max_makespan), TIME_SCALE)
         self._open = OpenCpsat(self._arrays, self._goal.objectives[0], self._horizon)
         self.scale = TIME_SCALE // self._arrays.tick
 
@@ -127,8 +119,7 @@ class CpsatModel(_OpenModel):
 
     def solve(self, *, time_limit: float = 30, seed: int = 0, workers: int | None = None) -> Result:
         """A checked result. Its status and bound are those of the extended problem."""
-        budget = Budget.starting_now(time_limit, None, seed, workers)
-        return self._solve(budget, partial(self._open.search, budget))
+        return self._solve(self._open.search, Budget.of(time_limit, None, seed, workers))
 
 
 class PyomoModel(_OpenModel):
@@ -150,7 +141,7 @@ class PyomoModel(_OpenModel):
     ) -> None:
         from gpubalance.models.milp.open import OpenMilp
 
-        super().__init__("milp", instance, objective, max_makespan)
+        super().__init__(MILP, instance, Goal.parse(objective, max_makespan), finest_tick=1)
         self._open = OpenMilp(arrays_of(self._instance), self._goal.objectives[0], self._horizon)
 
     def start(self, job: str) -> Any:
@@ -170,24 +161,18 @@ class PyomoModel(_OpenModel):
         workers: int | None = None,
     ) -> Result:
         """A checked result. Its status and bound are those of the extended problem."""
-        from gpubalance.models.milp.running import require_solver
+        from gpubalance.models.milp.highs import require_solver
 
         require_solver(solver)
-        budget = Budget.starting_now(time_limit, None, seed, workers)
-        task = partial(
-            _search_alone, self._open, solver, (budget.deadline, None, seed, budget.workers)
-        )
+        limits = Budget.of(time_limit, None, seed, workers)
+        warm_up_model()
+        is_valid = partial(_is_valid, self._instance, self._arrays)
+        search = partial(self._open.search, solver=solver, is_valid=is_valid)
+        return self._solve(partial(run_isolated, search), limits.restarted())
 
-        def search(incumbent: Incumbent) -> None:
-            with Child(task) as child, suppress(TimeoutError):
-                for finding in child.messages(budget.deadline + 0.5):
-                    # A solution that leans on the solver's tolerances is no schedule.
-                    if isinstance(finding, Bound) or not find_violations(
-                        self._instance, to_schedule(self._instance, finding, self._arrays)
-                    ):
-                        incumbent.take(finding)
 
-        return self._solve(budget, search)
+def _is_valid(instance: Instance, arrays: Arrays, plan: Plan) -> bool:
+    return not find_violations(instance, to_schedule(instance, plan, arrays))
 
 
 def export(
@@ -207,7 +192,3 @@ def export(
     model = PyomoModel(instance, objective, max_makespan=max_makespan)
     with replacing(path) as scratch:
         model._open.write(str(scratch), kind)
-
-
-def _search_alone(model: Any, solver: str, limits: tuple[Any, ...], send: Send) -> None:
-    model.search(solver, Budget(*limits), send)

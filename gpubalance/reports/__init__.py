@@ -1,1 +1,1 @@
-"""Results as people read them."""
+"""Presentation only: plots, HTML, JUnit and Markdown."""

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import jinja2
 import pandas as pd
 
-from gpubalance.evaluation.results import library_versions
+from gpubalance.analysis.runs import Study
+from gpubalance.analysis.statistics import by_instance
+from gpubalance.methods.result_builder import library_versions
 from gpubalance.reports.plots.gaps import plot_gaps, plot_profile
 from gpubalance.reports.plots.style import gap_scale
 from gpubalance.schedules.budget import cores
-from gpubalance.studies.statistics import by_instance
-from gpubalance.studies.study import Study
-from gpubalance.studies.study_file import Design
 
 _WORST_CASES = 3
 _LISTED_FAILURES = 200
@@ -36,7 +35,7 @@ class _Part:
     table: _Table | None = None
 
 
-def render_report(design: Design, study: Study) -> str:
+def render_report(study: Study, name: str, summary: str, settings: Mapping[str, Any]) -> str:
     runs, failed = study.runs, study.runs[study.runs["makespan"].isna()]
     sections = {
         f"{metric.capitalize()} gaps": list(_gap_parts(study, metric)) for metric in study.metrics
@@ -48,19 +47,14 @@ def render_report(design: Design, study: Study) -> str:
     if len(failed):
         listed = failed[["instance", "method", "seed", "status", "reason"]].head(_LISTED_FAILURES)
         sections["Failed runs"] = [_Part(table=_table(listed))]
-    sections["Machine and versions"] = [_Part(table=_machine(design))]
+    sections["Machine and versions"] = [_Part(table=_machine(settings))]
     template = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
-    return (
-        jinja2.Environment(autoescape=True, trim_blocks=True)
-        .from_string(template)
-        .render(
-            title=f"Study: {design.path.stem}",
-            summary=f"{len(runs):,} runs: {len(design.methods)} method(s) × "
-            f"{len(design.cases):,} instance(s) × "
-            f"{len(design.settings)} seed(s), minimising {', then '.join(design.goal.objectives)}.",
-            warnings=list(_warnings(runs)),
-            sections=[{"title": title, "parts": parts} for title, parts in sections.items()],
-        )
+    page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template)
+    return page.render(
+        title=f"Study: {name}",
+        summary=summary,
+        warnings=list(_warnings(runs)),
+        sections=[{"title": title, "parts": parts} for title, parts in sections.items()],
     )
 
 
@@ -126,29 +120,18 @@ def _other_metrics(study: Study) -> _Table:
     return _table(pd.DataFrame(columns, means.index).reset_index())
 
 
-def _machine(design: Design) -> _Table:
-    settings = design.settings[0]
-    facts: Mapping[str, Any] = {
-        "machine that wrote this": f"{platform.system()} {platform.machine()}, {cores()} cores",
-        "workers for each run": settings.workers,
-        "iterations": settings.iterations,
-        "time limit (s)": settings.time_limit,
-        "reference time limit (s)": design.reference_time_limit,
-        **library_versions(),
-    }
+def _machine(settings: Mapping[str, Any]) -> _Table:
+    machine = f"{platform.system()} {platform.machine()}, {cores()} cores"
+    facts = {"machine that wrote this": machine, **settings, **library_versions()}
     rows = [[name, str(value)] for name, value in facts.items() if value is not None]
     return _Table(["setting", "value"], rows, ["setting", "value"])
 
 
 def _table(frame: pd.DataFrame, decimals: str = "{:.3f}") -> _Table:
     def cell(value: Any) -> str:
-        return (
-            "-"
-            if pd.isna(value)
-            else decimals.format(value)
-            if isinstance(value, float)
-            else str(value)
-        )
+        if pd.isna(value):
+            return "-"
+        return decimals.format(value) if isinstance(value, float) else str(value)
 
     text = [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
     return _Table(

@@ -1,14 +1,17 @@
 """Tasks on Dask's workers."""
 
+import importlib
 import logging
+import os
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from typing import Any
 
-from gpubalance.instances.files.errors import InputError
-from gpubalance.studies.executors import Keep
+from gpubalance.instances.errors import InputError
+from gpubalance.studies.local_executor import Keep
 from gpubalance.studies.tasks import Record, Task, perform_all
 
 _POLL_SECONDS = 0.5
@@ -49,12 +52,15 @@ class _Dispatcher:
         self.waiting = deque(tasks)
         self.running: dict[Future[Record], tuple[Task, str | None]] = {}
         self.deaths = Counter[str]()
+        self.vetted: set[str] = set()
 
     def run(self) -> None:
         while self.waiting or self.running:
             threads = self._threads_by_worker()
             self._take_back_from_dead(threads)
-            for worker in self._free_slots(threads)[: len(self.waiting)]:
+            slots = self._free_slots(threads)
+            self._vet([worker for worker in threads if worker not in self.vetted])
+            for worker in slots[: len(self.waiting)]:
                 task = self.waiting.popleft()
                 executor = self.client.get_executor(pure=False, workers=worker)
                 self.running[executor.submit(_perform, task)] = task, worker
@@ -72,6 +78,29 @@ class _Dispatcher:
             if self.client.status == "running":
                 return self.client.nthreads(callback_timeout=limit)
         raise _SchedulerLostError
+
+    def _vet(self, workers: list[str]) -> None:
+        """Another version would die on its first task, and threads may outnumber the cores."""
+
+        def facts() -> tuple[str, int]:  # sent by value, so it needs nothing of ours
+            usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+            installed = importlib.import_module("gpubalance").__version__
+            return installed, len(usable) or os.cpu_count() or 1
+
+        answers = self.client.run(facts, workers=workers, on_error="return") if workers else {}
+        for worker, answer in answers.items():
+            if isinstance(answer, OSError):  # it has just died
+                continue
+            if isinstance(answer, Exception) or answer[0] != version("gpubalance"):
+                raise InputError(
+                    f"the Dask worker {worker} needs gpubalance {version('gpubalance')}."
+                )
+            if answer[1] < self.cores:
+                raise InputError(
+                    f"each run needs workers = {self.cores} cores, but the Dask worker {worker} "
+                    f"may use only {answer[1]}."
+                )
+            self.vetted.add(worker)
 
     def _free_slots(self, threads: Mapping[str, int]) -> Sequence[str | None]:
         if self.cores == 1:  # Dask places these itself, and an adaptive cluster sees them all

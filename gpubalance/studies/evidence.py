@@ -6,16 +6,16 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BaseModel, BeforeValidator
 
 from gpubalance.instances.arrays import arrays_of
+from gpubalance.instances.errors import InputError
 from gpubalance.instances.files.documents import STRICT
-from gpubalance.instances.files.errors import InputError
 from gpubalance.instances.instance import Instance
 from gpubalance.models.trust import needs_new_proof
 from gpubalance.schedules.bound import Bound, ContradictionError, require_consistent
-from gpubalance.schedules.checker import find_violations
 from gpubalance.schedules.goal import OBJECTIVES, noise
 from gpubalance.schedules.metrics import measure
-from gpubalance.schedules.result_format import BoundEntry
+from gpubalance.schedules.result_reader import BoundEntry
 from gpubalance.schedules.schedule import Placement, Schedule
+from gpubalance.schedules.violations import find_violations
 
 FIRST_RELEASE = "0.1.0"  # it believed its solvers at any magnitude
 

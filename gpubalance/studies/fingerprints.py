@@ -3,25 +3,28 @@
 import ast
 import hashlib
 import inspect
+from collections import namedtuple
 from contextlib import suppress
 from functools import cache, partial
 from importlib.metadata import version
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import cloudpickle
 
-from gpubalance.evaluation import solving
-from gpubalance.evaluation.methods import BuiltIn, Method
-from gpubalance.evaluation.user_code import source_file
-from gpubalance.heuristics import lpt
-from gpubalance.instances import instance
-from gpubalance.models import stages
-from gpubalance.schedules import goal
+from gpubalance.methods.built_in import BuiltIn
+from gpubalance.methods.registry import Method
+from gpubalance.methods.users_own import source_file
+from gpubalance.schedules.budget import Budget
 
 # The `package_fingerprint` of 0.1.0, whose heuristics still give the same schedules. Once one does
 # not, its stored runs must no longer be taken over.
 _FIRST_RELEASE = "e2e50a3c06cd31b8946b1fe97f85e056"
+# Keys are of the text of these, so they stay as that release spelt them.
+_FIRST_TARGETS = {"milp": "models.bounds.milp_subsets:search"}
+Settings = namedtuple("Settings", "time_limit iterations seed workers cold")
+_DECIDE_RESULTS = "evaluation references methods heuristics models schedules instances".split()  # noqa: SIM905
 
 
 class Keys(NamedTuple):
@@ -35,6 +38,10 @@ def keys_of(*parts: object) -> Keys:
     return Keys(digest(*parts, package_fingerprint()), digest(*parts, _FIRST_RELEASE))
 
 
+def limits_of(budget: Budget) -> Settings:
+    return Settings(budget.time_limit, budget.iterations, budget.seed, budget.workers, False)
+
+
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
@@ -42,16 +49,10 @@ def digest(*parts: object) -> str:
 @cache
 def package_fingerprint() -> str:
     """The version and the code that decides results, since a checkout changes between versions."""
-    folders = [
-        Path(str(module.__file__)).parent for module in (solving, lpt, instance, stages, goal)
-    ]
-    files = [
-        path
-        for folder in folders
-        for path in sorted(folder.rglob("*"))
-        if path.suffix in (".py", ".npz")
-    ]
-    return digest(version("gpubalance"), [path.read_bytes() for path in files])
+    folders = (Path(str(files(f"gpubalance.{name}"))) for name in _DECIDE_RESULTS)
+    paths = (path for folder in folders for path in sorted(folder.rglob("*")))
+    code = [path.read_bytes() for path in paths if path.suffix in (".py", ".npz")]
+    return digest(version("gpubalance"), code)
 
 
 def method_fingerprint(method: Method) -> str:
@@ -61,7 +62,7 @@ def method_fingerprint(method: Method) -> str:
         for key, value in method.parameters.items()
     )
     if isinstance(method, BuiltIn):
-        return digest(method.target, parameters)
+        return digest(_FIRST_TARGETS.get(method.key, method.target), parameters)
     if isinstance(method.source, str):
         return digest(method.source.rpartition(":")[2], _code(source_file(method)), parameters)
     return digest(

@@ -2,21 +2,28 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from gpubalance.evaluation.comparison import result_row
-from gpubalance.evaluation.methods import Method, UsersOwn
-from gpubalance.evaluation.references import References
-from gpubalance.instances.files.errors import InputError, InputWarning
+from gpubalance.analysis.statistics import CASE
+from gpubalance.evaluation.gap_table import result_row
+from gpubalance.instances.arrays import arrays_of
+from gpubalance.instances.errors import InputError, InputWarning, writing
+from gpubalance.instances.files.destination import try_writing
+from gpubalance.instances.instance import digest_of
+from gpubalance.methods.registry import Method
+from gpubalance.methods.users_own import UsersOwn
+from gpubalance.references.gaps import with_gaps
 from gpubalance.schedules.budget import Progress, silent
 from gpubalance.schedules.goal import MAKESPAN
 from gpubalance.schedules.metrics import longest_job
 from gpubalance.schedules.result import Result
+from gpubalance.schedules.store import Checked, Store
 from gpubalance.studies.dask_executor import run_on_dask
+from gpubalance.studies.dossiers import find_references, update_references
 from gpubalance.studies.evidence import (
     FIRST_RELEASE,
     Evidence,
@@ -24,10 +31,9 @@ from gpubalance.studies.evidence import (
     objectives_of,
     require_agreement,
 )
-from gpubalance.studies.executors import Keep, run_locally
-from gpubalance.studies.fingerprints import keys_of, method_fingerprint
-from gpubalance.studies.references import find_references, update_references
-from gpubalance.studies.store import Store, StoredRun
+from gpubalance.studies.fingerprints import keys_of, limits_of, method_fingerprint
+from gpubalance.studies.folder import StoredRun, StudyFolder
+from gpubalance.studies.local_executor import Keep, run_locally
 from gpubalance.studies.study_file import Case, Design
 from gpubalance.studies.tasks import Record, Run, Task
 
@@ -38,7 +44,7 @@ _BUILT_IN_TIMEOUT = 3600
 @dataclass
 class Runner:
     design: Design
-    store: Store
+    folder: StudyFolder
     scheduler: str | None = None
     parallel: int | None = None
     progress: Progress = silent
@@ -51,9 +57,9 @@ class Runner:
             raise InputError(f"parallel must be at least 1, not {self.parallel}.")
 
     def references(self, update: bool = False) -> dict[str, list[Evidence]]:
-        """By instance digest: from the committed file, from the store, or found now."""
+        """By instance digest: from the committed file, from the folder, or found now."""
         find = update_references if update else find_references
-        return find(self.design, self.store, partial(self._perform, "references"))
+        return find(self.design, self.folder, partial(self._perform, "references"))
 
     def runs(self, references: Mapping[str, list[Evidence]], rerun: bool = False) -> pd.DataFrame:
         """One row for each run. Failed runs are tried again, and with `rerun` all are."""
@@ -68,23 +74,25 @@ class Runner:
         rows = [
             row
             for case, runs in planned
-            for row in self._rows(case, runs, references[case.instance._digest])
+            for row in self._rows(case, runs, references[digest_of(case.instance)])
         ]
         return _in_order(pd.DataFrame(rows), self.design.metrics)
 
     def _run_tasks(self, case: Case, fingerprints: Sequence[str]) -> Iterator[Run]:
         design = self.design
         for method, fingerprint in zip(design.methods, fingerprints, strict=True):
-            for settings in design.settings:
-                keys = keys_of(case.instance._digest, fingerprint, design.goal, settings)
-                timeout = design.timeout or _timeout(method, settings.time_limit, case)
-                yield Run(*keys, case.instance, method, design.goal, settings, timeout)
+            for budget in design.budgets:
+                keys = keys_of(
+                    digest_of(case.instance), fingerprint, design.goal, limits_of(budget)
+                )
+                timeout = design.timeout or _timeout(method, budget.time_limit, case)
+                yield Run(*keys, case.instance, method, design.goal, budget, timeout)
 
     def _resume(self, tasks: Sequence[Run]) -> None:
         """Read the stored runs. Of one whose bounds are in doubt, only the schedule counts."""
         for task in tasks:
             for key in (task.key, task.released_key):
-                if (run := self.store.run(key, task.instance)) and run.status != "error":
+                if (run := self.folder.run(key, task.instance)) and run.status != "error":
                     self._stored[key] = run
                     if key == task.released_key and in_doubt(task.instance, run.bounds):
                         run.bounds = []
@@ -103,7 +111,7 @@ class Runner:
         return next((key for key in keys if key in self._stored and key not in self._doubted), None)
 
     def _keep(self, task: Task, record: Record) -> None:
-        self._stored[task.key] = self.store.keep_run(task.key, record)
+        self._stored[task.key] = self.folder.keep_run(task.key, record)
 
     def _perform(self, what: str, tasks: Sequence[Task], keep: Keep) -> None:
         done = 0
@@ -115,9 +123,11 @@ class Runner:
             self.progress(f"{what}: {done} of {len(tasks)}")
 
         if tasks:
+            with writing(first := self.folder.path(what, tasks[0].key)):
+                try_writing(first)
             self.progress(f"{what}: 0 of {len(tasks)}")
         if self.scheduler:
-            run_on_dask(tasks, keep_and_count, self.scheduler, self.design.settings[0].workers or 1)
+            run_on_dask(tasks, keep_and_count, self.scheduler, self.design.budgets[0].workers)
         else:
             run_locally(tasks, keep_and_count, self.parallel)
 
@@ -127,7 +137,7 @@ class Runner:
             for key in (task.key, task.released_key):
                 if run := self._stored.get(key):
                     yield Evidence(
-                        f"{task.method.name}, seed {task.settings.seed} (runs/{key}.json)",
+                        f"{task.method.name}, seed {task.budget.seed} (runs/{key}.json)",
                         [bound.bound() for bound in run.bounds],
                         [objectives_of(run.metrics)] if run.metrics else [],
                     )
@@ -137,30 +147,25 @@ class Runner:
     ) -> Iterator[dict[str, Any]]:
         evidence = [*references, *self._evidence(runs)]
         require_agreement(case.name, evidence)
-        known = References(
-            case.instance,
-            [bound for each in evidence if each.sets_gaps for bound in each.bounds],
-            [values for each in evidence for values in each.known],
-        )
-        only_longest_job = known.best_known(MAKESPAN, {}) == longest_job(case.instance)
+        bounds = [bound for each in evidence if each.sets_gaps for bound in each.bounds]
+        checked = [Checked(values, None) for each in evidence for values in each.known]
+        store = Store(arrays_of(case.instance), bounds, checked)
+        only_longest_job = store.best_known(MAKESPAN, {}) == longest_job(case.instance)
         for task in runs:
             run = self._stored[key := self._key_of_stored(task) or task.key]
             facts = run.model_dump(include={"status", "metrics", "seconds", "reason", "online"})
             result = Result(case.name, task.method.name, **facts)
-            if result.metrics:
-                result = replace(
-                    result, gaps={m: known.gap(m, result.metrics) for m in self.design.metrics}
-                )
+            result = with_gaps(result, store, self.design.metrics)
             yield {
                 "instance": case.name,
                 "family": case.family,
                 "jobs": len(case.instance.jobs),
                 "nodes": len(case.instance.nodes),
                 **case.knobs,
-                "seed": task.settings.seed,
+                "seed": task.budget.seed,
                 **result_row(result),
                 "cpu_seconds": run.cpu_seconds,
-                "workers": task.workers,
+                "workers": task.budget.workers,
                 "only_longest_job": only_longest_job,
                 "key": key,
                 "version": run.versions.get("gpubalance"),
@@ -176,17 +181,7 @@ def _timeout(method: Method, time_limit: float | None, case: Case) -> float:
 
 def _in_order(runs: pd.DataFrame, metrics: Sequence[str]) -> pd.DataFrame:
     """The same columns whichever runs failed."""
-    first = [
-        "instance",
-        "family",
-        "jobs",
-        "nodes",
-        "heterogeneity",
-        "load",
-        "method",
-        "seed",
-        "status",
-    ]
+    first = [*CASE, "method", "seed", "status"]
     parts = ("", "_gap", "_gap_to_best_known", "_bound", "_best_known", "_proven")
     first += [metric + part for metric in metrics for part in parts]
     last = ["seconds", "cpu_seconds", "workers", "online", "only_longest_job", "reason"]

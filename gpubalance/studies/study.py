@@ -1,65 +1,66 @@
-"""A finished study."""
+"""`study`: run a study, and write its table and report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from pathlib import Path
 
-import pandas as pd
+from gpubalance.analysis.runs import Study
+from gpubalance.instances.files.safeguard import safeguarded
+from gpubalance.instances.files.table import write_frame
+from gpubalance.instances.files.text import PathLike, write_text
+from gpubalance.methods.registry import MethodLike
+from gpubalance.reports.study_report import render_report
+from gpubalance.schedules.budget import Progress, silent
+from gpubalance.studies.folder import StudyFolder
+from gpubalance.studies.runner import Runner
+from gpubalance.studies.study_file import Design, read_study
 
-from gpubalance.instances.files.errors import unknown
-from gpubalance.studies.statistics import CASE, pair_up, summarise
 
+def study(
+    file: PathLike,
+    out: PathLike,
+    *,
+    methods: Sequence[MethodLike] = (),
+    scheduler: str | None = None,
+    parallel: int | None = None,
+    progress: Progress | None = None,
+) -> Study:
+    """Run every method and seed on every instance, and write runs.csv and report.html.
 
-@dataclass(frozen=True, repr=False)
-class Study:
-    """The runs of a study, and its tables. Each table is a DataFrame: use `to_latex` or `to_markdown`.
+    Each run is stored as it ends, so that calling this again does only what is missing or changed.
 
-    Attributes:
-        runs: One row for each run, as in runs.csv.
-        performed: How many runs were done now, and not found in the folder.
+    Args:
+        file: The study, as TOML.
+        out: The folder that keeps it.
+        methods: More methods beside the file's, such as a notebook's functions.
+        scheduler: The address of a Dask scheduler. By default runs are local processes.
+        parallel: How many local runs at once; by default the cores over each run's workers.
+        progress: Called with a short message as each run ends.
+
+    Raises:
+        InputError: For a bad study file. A failed run is a row with its reason, not an error.
+        ContradictionError: If any bound lies above any checked schedule of its instance.
     """
+    table, report = Path(out, "runs.csv"), Path(out, "report.html")
+    with safeguarded(table, report, with_folders=True):
+        design = read_study(file, methods)
+        runner = Runner(design, StudyFolder(out), scheduler, parallel, progress or silent)
+        done = Study(runner.runs(runner.references()), runner.performed)
+        write_frame(table, done.runs)
+        write_text(report, _report(design, done))
+    return done
 
-    runs: pd.DataFrame
-    performed: int = 0
 
-    @property
-    def metrics(self) -> list[str]:
-        """Those that have gaps."""
-        return [column.removesuffix("_gap") for column in self.runs if column.endswith("_gap")]
-
-    def gaps(self, metric: str = "makespan", by: str | Sequence[str] = ()) -> pd.DataFrame:
-        """Each method's gap to the proven bound, over the instances on which no seed failed.
-
-        Args:
-            metric: One of `metrics`.
-            by: Any of "family", "jobs", "nodes", "heterogeneity", "load" and "instance".
-
-        Returns:
-            n, failed, the mean with its 95% bootstrap interval from low to high, the max, the mean
-            gap to the best known, and on how many instances the reference is proven.
-        """
-        if metric not in self.metrics:
-            raise unknown("metric", metric, self.metrics)
-        return self.means(f"{metric}_gap", by)
-
-    def means(self, column: str, by: str | Sequence[str] = ()) -> pd.DataFrame:
-        """As `gaps`, for any numeric column of `runs`, such as "sdolb" or "seconds"."""
-        groups = [by] if isinstance(by, str) else list(by)
-        for name, known in ((column, list(self.runs)), *((group, CASE) for group in groups)):
-            if name not in known:
-                raise unknown("column", name, known)
-        return summarise(self.runs, column, groups)
-
-    def paired(self, metric: str = "makespan") -> pd.DataFrame:
-        """Wins, ties and losses by instance, with Holm-adjusted Wilcoxon tests. A failure loses."""
-        if metric not in self.runs:
-            raise unknown("metric", metric, self.runs)
-        return pair_up(self.runs, metric)
-
-    def __repr__(self) -> str:
-        tables = [
-            f"{m} gap\n{self.gaps(m).to_string(float_format='{:.4f}'.format)}" for m in self.metrics
-        ]
-        return "\n\n".join(tables)
-
-    def _repr_html_(self) -> str:
-        return "".join(f"<b>{m} gap</b>{self.gaps(m).round(4).to_html()}" for m in self.metrics)
+def _report(design: Design, done: Study) -> str:
+    budget = design.budgets[0]
+    summary = (
+        f"{len(done.runs):,} runs: {len(design.methods)} method(s) × {len(design.cases):,} "
+        f"instance(s) × {len(design.budgets)} seed(s), "
+        f"minimising {', then '.join(design.goal.objectives)}."
+    )
+    settings = {
+        "workers for each run": budget.workers,
+        "iterations": budget.iterations,
+        "time limit (s)": budget.time_limit,
+        "reference time limit (s)": design.reference_time_limit,
+    }
+    return render_report(done, design.path.stem, summary, settings)

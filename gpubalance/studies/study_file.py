@@ -13,15 +13,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
-from gpubalance.evaluation.methods import BuiltIn, Method, MethodLike, UsersOwn, find_method
-from gpubalance.evaluation.solving import Settings
-from gpubalance.evaluation.user_code import source_file
+from gpubalance.instances.errors import InputError, located
 from gpubalance.instances.files.documents import STRICT, validate
-from gpubalance.instances.files.errors import InputError, located
 from gpubalance.instances.files.text import PathLike, read_text
-from gpubalance.instances.format import load_instance
 from gpubalance.instances.generators import generate
-from gpubalance.instances.instance import Instance, check_count
+from gpubalance.instances.instance import Instance
+from gpubalance.instances.limits import check_count
+from gpubalance.instances.reader import load_instance
+from gpubalance.methods.built_in import BuiltIn
+from gpubalance.methods.registry import Method, MethodLike, find_method
+from gpubalance.methods.users_own import UsersOwn, source_file
+from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import DEFAULT_OBJECTIVE, IMBALANCE, MAKESPAN, Goal
 
 MAX_RUNS = 1_000_000
@@ -110,7 +112,7 @@ class Design:
     path: Path
     methods: Sequence[Method]
     goal: Goal
-    settings: Sequence[Settings]  # one for each seed
+    budgets: Sequence[Budget]  # one for each seed
     timeout: float | None
     reference_time_limit: float
     references: Path | None
@@ -141,18 +143,18 @@ def read_study(
         _require_distinct("seed", file.seeds)
         planned = sum(len(_grid(group)) for group in file.instances)
         check_count("runs", planned * len(methods) * len(file.seeds), MAX_RUNS)
+        named = folder / file.references if file.references else None
         return Design(
             Path(path),
             methods,
             Goal.parse(",".join(file.objective), file.max_makespan),
-            [Settings(file.time_limit, file.iterations, seed, file.workers) for seed in file.seeds],
+            [
+                Budget.of(file.time_limit, file.iterations, seed, file.workers)
+                for seed in file.seeds
+            ],
             file.timeout,
             file.reference_time_limit,
-            Path(references)
-            if references
-            else folder / file.references
-            if file.references
-            else None,
+            Path(references) if references else named,
             _named_apart([case for group in file.instances for case in _cases(group, folder)]),
             file.thresholds,
         )

@@ -7,25 +7,27 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from gpubalance.evaluation.isolation import Child, MethodError, Send, Stop
-from gpubalance.evaluation.methods import BUILT_IN, BuiltIn, Method
-from gpubalance.evaluation.references import References
-from gpubalance.evaluation.results import library_versions
-from gpubalance.evaluation.running import GRAPH
-from gpubalance.evaluation.solving import Settings, prepare, run_method
-from gpubalance.evaluation.user_code import Caller, cpu_clock
-from gpubalance.evaluation.warming import warm_up
-from gpubalance.instances.files.errors import InputError
+from gpubalance.evaluation.solve import prepare, run_built_in, run_users_own
+from gpubalance.instances.arrays import arrays_of
+from gpubalance.instances.errors import DeclinedError, InputError, MethodError
 from gpubalance.instances.instance import Instance
+from gpubalance.methods.built_in import BuiltIn
+from gpubalance.methods.isolation import Child, Send, Stop
+from gpubalance.methods.registry import Method
+from gpubalance.methods.result_builder import library_versions
+from gpubalance.methods.users_own import Caller, cpu_clock
+from gpubalance.methods.warm_up import warm_up_graph
+from gpubalance.references.front import survey
+from gpubalance.references.prover import Prover
 from gpubalance.schedules.bound import undominated
-from gpubalance.schedules.goal import IMBALANCE, MAKESPAN, Goal
-from gpubalance.schedules.incumbent import TooLargeError
-from gpubalance.schedules.result import Result, bound_entry
-from gpubalance.studies.evidence import objectives_of
+from gpubalance.schedules.budget import Budget
+from gpubalance.schedules.goal import Goal
+from gpubalance.schedules.plan import to_schedule
+from gpubalance.schedules.result import Result, bound_entry, placement_entry
+from gpubalance.schedules.store import Store
 
 Record = dict[str, Any]
 _START_SECONDS = 300  # for imports, and for compiling on a fresh worker
-_CAPS_ABOVE_BEST = (1.02, 1.05, 1.1, 1.2, 1.5)
 
 
 @dataclass(frozen=True)
@@ -37,33 +39,30 @@ class Run:
     instance: Instance
     method: Method
     goal: Goal
-    settings: Settings
+    budget: Budget
     timeout: float
 
-    @property
-    def workers(self) -> int:
-        return self.settings.workers or 1
-
     def prepare(self, caller: Caller) -> None:
-        with suppress(TooLargeError):
+        with suppress(DeclinedError):
             if isinstance(self.method, BuiltIn):
-                prepare(self.method, self.instance)
+                prepare(self.method, arrays_of(self.instance))
             else:
                 caller.prepare(self.method)
 
     def perform(self, caller: Caller) -> Record:
+        instance, method, goal, budget = self.instance, self.method, self.goal, self.budget
         began = cpu_clock() + caller.cpu_seconds
         try:
-            result = run_method(
-                self.instance, self.method, self.goal, self.settings, ask=caller.ask
-            )
-        except TooLargeError as error:
+            if isinstance(method, BuiltIn):
+                result = run_built_in(instance, method, goal, budget, Store(arrays_of(instance)))
+            else:
+                result = run_users_own(instance, method, goal, budget, caller.ask)
+        except DeclinedError as error:
             return self.failed(str(error), "skipped")
         except (MethodError, InputError) as error:
             return self.failed(str(error))
-        return result.to_dict() | {
-            "cpu_seconds": round(cpu_clock() + caller.cpu_seconds - began, 3)
-        }
+        spent = cpu_clock() + caller.cpu_seconds - began
+        return result.to_dict() | {"cpu_seconds": round(spent, 3)}
 
     def failed(self, reason: str, status: Any = "error") -> Record:
         return Result(self.instance.name, self.method.name, status, reason=reason).to_dict()
@@ -75,52 +74,28 @@ class Reference:
 
     key: str
     instance: Instance
-    metrics: Sequence[str]
-    max_makespan: float | None
-    time_limit: float
-    workers: int
+    metrics: Goal
+    budget: Budget
 
     @property
     def timeout(self) -> float:
-        return 2 * self.time_limit + 120
+        return 2 * (self.budget.time_limit or 0) + 120
 
     def prepare(self, caller: Caller) -> None:
-        warm_up(GRAPH)
+        warm_up_graph()
 
     def perform(self, caller: Caller) -> Record:
-        budget, known = (
-            Settings(self.time_limit, workers=self.workers).budget(),
-            References(self.instance),
-        )
-        goal = Goal(tuple(name for name in (MAKESPAN, IMBALANCE) if name in self.metrics))
-        method = BUILT_IN["cpsat" if len(self.instance.jobs) <= 100 else "graph"]
-        settings = Settings(
-            self.time_limit * (0.7 if len(self.metrics) == 1 else 0.5), workers=self.workers
-        )
-        try:
-            known.learn(run_method(self.instance, method, goal, settings))
-        except TooLargeError:
-            known.learn(run_method(self.instance, GRAPH, goal, settings))
-        least = known.best_known(MAKESPAN, {})
-        known.prove_for(
-            self.metrics,
-            [least],
-            self.max_makespan,
-            budget.share(0.7 if IMBALANCE in self.metrics else 1),
-        )
-        if IMBALANCE in self.metrics and not known.prove_front(budget.share(0.7)):
-            known.prove_for(
-                [IMBALANCE], [round(least * f, 3) for f in _CAPS_ABOVE_BEST], None, budget
-            )
+        survey(prover := Prover(self.instance), self.metrics, self.budget.restarted())
         return {
             "name": self.instance.name,
-            "metrics": list(self.metrics),
-            "time_limit": self.time_limit,
-            "bounds": [bound_entry(bound) for bound in undominated(known.bounds)],
+            "metrics": list(self.metrics.objectives),
+            "time_limit": self.budget.time_limit,
+            "bounds": [bound_entry(bound) for bound in undominated(prover.store.bounds)],
             "proven_by": library_versions()["gpubalance"],
             "known": [
-                objectives_of(result.metrics) | {"placements": result.to_dict()["placements"]}
-                for result in known.results
+                values | {"placements": [*map(placement_entry, to_schedule(self.instance, plan))]}
+                for values, plan in prover.store.checked
+                if plan
             ],
         }
 
@@ -135,7 +110,7 @@ def perform_all(tasks: Sequence[Task], stop: Stop | None = None) -> Iterator[tup
     """Each task's record as it ends. A crash or a hang costs one task, and a new child goes on."""
     left = sorted(tasks, key=lambda task: task.method.name if isinstance(task, Run) else "")
     while left:
-        with Child(partial(_perform_here, left), threads=left[0].workers) as child:
+        with Child(partial(_perform_here, left), threads=left[0].budget.workers) as child:
             try:
                 while left:
                     next(child.messages(time.monotonic() + _START_SECONDS, stop))

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from gpubalance.heuristics.graph import tuning
 from gpubalance.heuristics.graph.costs import Costs, add_run, band_cost, least_cost
 from gpubalance.heuristics.graph.moves import propose, uniform
-from gpubalance.heuristics.graph.resequencing import (
+from gpubalance.heuristics.graph.sequences import (
     commit,
     forget,
     resequence,
@@ -14,13 +15,10 @@ from gpubalance.heuristics.graph.resequencing import (
     unpin_gangs,
 )
 from gpubalance.heuristics.graph.state import Layout, Trial
-from gpubalance.heuristics.placement.compiling import inlined, kernel
-from gpubalance.heuristics.placement.packing import Packed
+from gpubalance.schedules.placement.kernels import inlined, kernel, routine
+from gpubalance.schedules.placement.packed import Packed
 from gpubalance.schedules.plan import Plan
 
-_UNPIN = 0.5  # the chance that a move lets the gangs after it shift
-_UNPINNED_NODES = 8
-_STEPS_PER_MOVE = 2
 Score = tuple[float, float, float, float]
 
 
@@ -42,7 +40,7 @@ def anneal(
     imbalance = _imbalance(packed, costs, layout, trial, shard)
     best_score = _score(packed, costs, layout, shard, imbalance)
     while tally.steps < steps:
-        tally.steps += _STEPS_PER_MOVE
+        tally.steps += tuning.STEPS_PER_MOVE
         if propose(packed, costs, layout, trial, shard):
             touch_nodes(packed, costs, layout, trial)
             new_imbalance = _imbalance(packed, costs, layout, trial, shard)
@@ -74,15 +72,15 @@ def _is_accepted(
             allowance -= weights.band * (rise - band_cost(costs, node_class, layout.load[new.node]))
     if least > allowance:
         return False
-    if len(costs.slot_job) > len(packed.jobs) and uniform(trial) < _UNPIN:
+    if len(costs.slot_job) > len(packed.jobs) and uniform(trial) < tuning.UNPIN:
         touched = trial.tally[0].touched
-        unpin_gangs(packed, costs, layout, trial, _UNPINNED_NODES)
+        unpin_gangs(packed, costs, layout, trial, tuning.UNPINNED_NODES)
         for index in range(touched, trial.tally[0].touched):
             allowance += layout.nodes[trial.touched[index].node].cost
     return resequence(packed, costs, layout, trial, allowance + 1e-9)
 
 
-@kernel
+@routine
 def _price_nodes(packed: Packed, costs: Costs, layout: Layout, shard: np.ndarray) -> None:
     for index in shard:
         node, node_class = layout.nodes[index], packed.node_class[index]
@@ -110,7 +108,7 @@ def _imbalance(
     return total
 
 
-@kernel
+@routine
 def _score(
     packed: Packed, costs: Costs, layout: Layout, shard: np.ndarray, imbalance: float
 ) -> Score:
@@ -133,7 +131,7 @@ def _is_lower(new: Score, old: Score) -> bool:
     return False
 
 
-@kernel
+@routine
 def _copy_shard(
     packed: Packed, costs: Costs, layout: Layout, shard: np.ndarray, best: Plan
 ) -> None:

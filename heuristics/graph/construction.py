@@ -9,29 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpubalance.heuristics.graph import tuning
 from gpubalance.heuristics.graph.edges import Edges, affinity
-from gpubalance.heuristics.graph.matching import match, new_matching
-from gpubalance.heuristics.placement.earliest_end import node_choice, place_earliest
-from gpubalance.heuristics.placement.packing import Packed
-from gpubalance.heuristics.placement.timeline import new_timeline
-from gpubalance.instances.arrays import Arrays
+from gpubalance.heuristics.graph.matching import Wishes, match, new_matching
 from gpubalance.schedules.budget import Budget
-from gpubalance.schedules.plan import Plan, empty_plan, slot_durations
+from gpubalance.schedules.incumbent import Incumbent
+from gpubalance.schedules.placement.earliest_end import (
+    Preference,
+    new_draft,
+    node_choice,
+    place_earliest,
+)
+from gpubalance.schedules.placement.packed import Packed
+from gpubalance.schedules.plan import Plan, slot_durations
 
 _EVENTS_PER_SLICE = 5000
-_BREADTH = 24  # nodes of each class that a reserved or left-over job looks at
-_LOYALTY = 2  # the power of affinity in a job's value
-_LEAST_AFFINITY = 0.6  # dearer edges are only for left-over jobs
-_SIZE_BONUS = 0.6  # how much more urgent the largest job is than the smallest
-_GANG_BONUS = 0.1  # the same for each further node
-_LATE_BONUS = 0.12
-_JITTER = 0.01
-_PATIENCE = 0.3  # how long a gang may wait for its nodes, as a share of its duration
-_RESERVED_WIDTH = 0.9
-_FIRST_TARGET = 1.03
-_LEFT_OVER = 0.003  # the share of the work that may end after the target
-_TARGET_DROP = 0.005  # when nothing does
-_DISCOUNT_RANGE = (0.8, 2.0)
 
 
 class Built(NamedTuple):
@@ -43,53 +35,37 @@ class Construction:
     """One line of constructions, with what it has learned."""
 
     def __init__(
-        self,
-        arrays: Arrays,
-        packed: Packed,
-        edges: Edges,
-        bound: int,
-        seed: list[int],
-        reserve: bool,
+        self, incumbent: Incumbent, packed: Packed, edges: Edges, seed: list[int], reserve: bool
     ) -> None:
+        arrays, bound = incumbent.arrays, incumbent.least_makespan()
         self.arrays, self.packed, self.edges, self.bound = arrays, packed, edges, bound
         self.random = np.random.RandomState(seed)
         self.choice = node_choice(arrays)
         self.node_order = np.argsort(-edges.worth[arrays.node_class], kind="stable")
-        self.target = bound * _FIRST_TARGET
+        self.target = bound * tuning.FIRST_TARGET
         self.discount = np.ones(arrays.classes)
         self.urgency = self._first_urgency()
         # Matching alone starves wide jobs, since room for one seldom frees at once.
-        narrowest = np.where(affinity(edges.cost) > 0.9, arrays.width, np.inf).min(axis=1)
-        self.reserved = (narrowest >= _RESERVED_WIDTH) & reserve
+        is_cheap = affinity(edges.cost) > tuning.RESERVED_AFFINITY
+        narrowest = np.where(is_cheap, arrays.width, np.inf).min(axis=1)
+        self.reserved = (narrowest >= tuning.RESERVED_WIDTH) & reserve
 
     def build(self, budget: Budget) -> Built | None:
         """Reserve for wide jobs, match the others, and place what is left. None if time ran out."""
-        arrays, packed, target = self.arrays, self.packed, int(self.target) + 1
-        plan, timeline = empty_plan(arrays), new_timeline(packed)
-        urgency = self.urgency * (1 + _JITTER * self.random.random_sample(arrays.jobs))
+        arrays, target = self.arrays, int(self.target) + 1
+        packed, timeline, _, plan = draft = new_draft(arrays, self.packed, self.choice)
+        urgency = self.urgency * (1 + tuning.JITTER * self.random.random_sample(arrays.jobs))
         closeness = affinity(self.edges.cost * self.discount)
         penalty = self.bound * (1 / np.maximum(closeness, 0.01) - 1)
 
         def place_in_turn(chosen: np.ndarray, key: np.ndarray) -> bool:
             order = np.flatnonzero(chosen)[np.argsort(key[chosen], kind="stable")]
-            return place_earliest(
-                packed, timeline, self.choice, plan, order, budget, penalty, target, _BREADTH
-            )
+            return place_earliest(draft, order, Preference(penalty, target, tuning.BREADTH), budget)
 
         if not place_in_turn(self.reserved, arrays.release / (2 * target) - urgency):
             return None
-        priority = closeness**_LOYALTY * (closeness >= _LEAST_AFFINITY) * urgency[:, None]
-        state = new_matching(
-            arrays,
-            packed,
-            np.flatnonzero(~self.reserved),
-            priority * self.edges.fill,
-            priority,
-            (_PATIENCE * arrays.fastest * urgency).astype(np.int64),
-            self.choice,
-            target,
-            self.node_order,
-        )
+        wishes = self._wishes(closeness, urgency)
+        state = new_matching(arrays, draft, np.flatnonzero(~self.reserved), wishes, target)
         while not match(packed, timeline, state, plan, _EVENTS_PER_SLICE):
             if budget.spent:
                 return None
@@ -98,39 +74,45 @@ class Construction:
             return None
         return Built(self._learn(plan, target), plan)
 
-    def build_quickly(self, budget: Budget, breadth: int) -> Plan | None:
+    def build_quickly(self, budget: Budget) -> Plan | None:
         """Without matching: by release, and then the longest first, each on one of a few nodes."""
-        arrays, plan = self.arrays, empty_plan(self.arrays)
+        arrays, draft = self.arrays, new_draft(self.arrays, self.packed, self.choice)
         order = np.lexsort((-arrays.fastest, arrays.release))
-        timeline, no_penalty = new_timeline(self.packed), np.zeros(arrays.duration.shape)
-        done = place_earliest(
-            self.packed, timeline, self.choice, plan, order, budget, no_penalty, breadth=breadth
-        )
-        return plan if done else None
+        preference = Preference(np.zeros(arrays.duration.shape), breadth=tuning.QUICK_BREADTH)
+        return draft.plan if place_earliest(draft, order, preference, budget) else None
+
+    def _wishes(self, closeness: np.ndarray, urgency: np.ndarray) -> Wishes:
+        loyalty = closeness**tuning.LOYALTY * (closeness >= tuning.LEAST_AFFINITY)
+        priority = loyalty * urgency[:, None]
+        patience = (tuning.PATIENCE * self.arrays.fastest * urgency).astype(np.int64)
+        return Wishes(priority * self.edges.fill, priority, patience, self.node_order)
 
     def _first_urgency(self) -> np.ndarray:
         arrays, edges = self.arrays, self.edges
         size = (arrays.width * arrays.duration)[np.arange(arrays.jobs), edges.cost.argmin(axis=1)]
         size_rank = np.argsort(np.argsort(size * arrays.gang, kind="stable")) / arrays.jobs
-        return 1 + _SIZE_BONUS * size_rank + _GANG_BONUS * np.minimum(arrays.gang - 1, 8)
+        return (
+            1 + tuning.SIZE_BONUS * size_rank + tuning.GANG_BONUS * np.minimum(arrays.gang - 1, 8)
+        )
 
     def _learn(self, plan: Plan, target: int) -> float:
         """Returns the plan's lateness."""
-        arrays, job, node_class = (
-            self.arrays,
-            self.arrays.slot_job,
-            self.arrays.node_class[plan.node],
-        )
+        arrays, job = self.arrays, self.arrays.slot_job
+        node_class = arrays.node_class[plan.node]
         start, duration = plan.start[job], slot_durations(arrays, plan)
         end, rate = start + duration, self.edges.rate[job, node_class]
-        self.urgency[job[end > target]] += _LATE_BONUS
+        self.urgency[job[end > target]] += tuning.LATE_BONUS
 
         work, supply = rate * duration, self.edges.worth * arrays.class_size * target
         surplus = np.bincount(node_class, work, arrays.classes) / supply - work.sum() / supply.sum()
-        self.discount = (self.discount * (1 + surplus.clip(-0.2, 0.2) / 2)).clip(*_DISCOUNT_RANGE)
+        self.discount = (self.discount * (1 + surplus.clip(-0.2, 0.2) / 2)).clip(
+            *tuning.DISCOUNT_RANGE
+        )
 
         left_over = work[end > target].sum() / work.sum()
-        self.target *= 1 + min((left_over - _LEFT_OVER) / 2, 0.1) - _TARGET_DROP * (left_over == 0)
+        self.target *= (
+            1 + min((left_over - tuning.LEFT_OVER) / 2, 0.1) - tuning.TARGET_DROP * (left_over == 0)
+        )
         self.target = float(np.clip(self.target, self.bound - 1, end.max()))
 
         after, before = (np.maximum(time - self.bound, 0.0) ** 2 for time in (end, start))

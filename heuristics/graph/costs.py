@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubalance.heuristics.placement.compiling import inlined
-from gpubalance.heuristics.placement.packing import Packed
+from gpubalance.schedules.placement.kernels import inlined
+from gpubalance.schedules.placement.packed import Packed
 
 
 class Costs(NamedTuple):
@@ -16,7 +16,7 @@ class Costs(NamedTuple):
     flow_weight: np.ndarray  # [job] for each of its slots
     slot_job: np.ndarray
     bands: np.ndarray  # [resource] scale, low, high, width
-    weights: np.ndarray  # one record; see `weighing.py`
+    weights: np.ndarray  # one record; see `cost_weights.py`
 
 
 @inlined

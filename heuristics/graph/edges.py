@@ -5,11 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from gpubalance.heuristics.graph import tuning
 from gpubalance.instances.arrays import Arrays
 from gpubalance.models.bounds.energy import Energy
-
-# The LP prices at 0 whatever is not scarce on average, though it often is at a given moment.
-_UNPRICED_WEIGHT = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ def price_edges(arrays: Arrays, energy: Energy | None) -> Edges:
     worth, rate = np.ones(arrays.classes), mean_share
     if energy:
         lp_worth = energy.worth(arrays) * arrays.nodes
-        unpriced = _UNPRICED_WEIGHT * np.maximum(lp_worth, 0.2)
+        unpriced = tuning.UNPRICED_WEIGHT * np.maximum(lp_worth, 0.2)
         worth, rate = (
             lp_worth + unpriced,
             energy.rates(arrays) * arrays.nodes + unpriced * mean_share,

@@ -15,32 +15,34 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpubalance.heuristics.graph import tuning
 from gpubalance.heuristics.graph.annealing import anneal
+from gpubalance.heuristics.graph.cost_weights import CostWeights, Makespans
 from gpubalance.heuristics.graph.costs import Costs
 from gpubalance.heuristics.graph.edges import Edges
 from gpubalance.heuristics.graph.pace import Pace
-from gpubalance.heuristics.graph.sharding import deal, shard_count
+from gpubalance.heuristics.graph.shards import deal, shard_count
 from gpubalance.heuristics.graph.state import Layout, new_layout, new_trial
-from gpubalance.heuristics.graph.weighing import Makespans, Weighing
-from gpubalance.heuristics.placement.packing import Packed
-from gpubalance.heuristics.placement.timeline import NEVER
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import MAKESPAN
 from gpubalance.schedules.incumbent import Incumbent
+from gpubalance.schedules.placement.packed import Packed
+from gpubalance.schedules.placement.timeline import NEVER
 from gpubalance.schedules.plan import Plan, copy_plan
-
-SMALL_JOBS = 80
-_FIRST_CYCLE_STEPS = 1000  # for each chain and pair of jobs
-_CYCLE_GROWTH = 1.1
-_ROUNDS_PER_CYCLE = 12
-_STEPS_PER_SLOT = 500
-_FEWEST_STEPS, _MOST_STEPS = 100_000, 1_000_000  # in one kernel call, which Ctrl-C waits for
 
 
 @dataclass
 class _Chain:
     plan: Plan
     pressure: np.ndarray  # [node] what it pays for not beating the best makespan
+
+
+class _Round(NamedTuple):
+    objective: str
+    makespans: Makespans
+    shards: int
+    steps: int  # for each task
+    cooled: float
 
 
 class _Task(NamedTuple):
@@ -54,22 +56,12 @@ class _Task(NamedTuple):
 
 class Improvement:
     def __init__(
-        self,
-        incumbent: Incumbent,
-        packed: Packed,
-        edges: Edges,
-        bound: int,
-        pool: Executor,
-        seed: int,
+        self, incumbent: Incumbent, packed: Packed, edges: Edges, pool: Executor, seed: int
     ) -> None:
-        self.incumbent, self.arrays, self.packed, self.pool = (
-            incumbent,
-            incumbent.arrays,
-            packed,
-            pool,
-        )
-        self.bound, self.small = bound, self.arrays.jobs <= SMALL_JOBS
-        self.weighing = Weighing(self.arrays, edges, incumbent.goal, self.small)
+        self.incumbent, self.arrays = incumbent, incumbent.arrays
+        self.packed, self.pool = packed, pool
+        self.bound, self.small = incumbent.least_makespan(), self.arrays.jobs <= tuning.SMALL_JOBS
+        self.weights = CostWeights(self.arrays, edges, incumbent.goal, self.small)
         self.random, self._scratch = np.random.RandomState(seed), threading.local()
 
     def lower(
@@ -81,7 +73,9 @@ class Improvement:
             _Chain(start, np.zeros(self.arrays.nodes)) for _ in range(max(1, pace.lanes // shards))
         ]
         tasks = len(chains) * shards
-        cycle_steps = _FIRST_CYCLE_STEPS * self.arrays.jobs**2 * tasks if self.small else math.inf
+        cycle_steps = (
+            tuning.FIRST_CYCLE_STEPS * self.arrays.jobs**2 * tasks if self.small else math.inf
+        )
         cycle_began, done_then = 0, 0.0
         while (done := pace.done) < 1 and not finished():
             cooled = max(
@@ -89,65 +83,39 @@ class Improvement:
             )
             if cooled >= 1:
                 cycle_began, done_then, cooled = pace.steps, done, 0.0
-                cycle_steps *= _CYCLE_GROWTH
+                cycle_steps *= tuning.CYCLE_GROWTH
             steps = self._round_steps(pace, cycle_steps, tasks)
-            self._round(objective, chains, shards, steps, cooled, budget)
+            round_ = _Round(objective, self._makespans(objective), shards, steps, cooled)
+            self._run(round_, chains, budget)
             pace.steps += steps * tasks
 
     def _round_steps(self, pace: Pace, cycle_steps: float, tasks: int) -> int:
-        usual, left = (
-            max(_STEPS_PER_SLOT * len(self.arrays.slot_job), _FEWEST_STEPS * tasks),
-            pace.steps_left(),
-        )
-        planned = min(cycle_steps, pace.steps + left) / _ROUNDS_PER_CYCLE
-        return int(min(min(usual, planned, left) / tasks + 100, _MOST_STEPS))
+        usual = max(tuning.STEPS_PER_SLOT * len(self.arrays.slot_job), tuning.FEWEST_STEPS * tasks)
+        left = pace.steps_left()
+        planned = min(cycle_steps, pace.steps + left) / tuning.ROUNDS_PER_CYCLE
+        return int(min(min(usual, planned, left) / tasks + 100, tuning.MOST_STEPS))
 
-    def _round(
-        self,
-        objective: str,
-        chains: list[_Chain],
-        shards: int,
-        steps: int,
-        cooled: float,
-        budget: Budget,
-    ) -> None:
-        makespans = self._makespans(objective)
-        work = [self._tasks(objective, makespans, chain, shards, steps, cooled) for chain in chains]
-        list(
-            self.pool.map(partial(self._anneal, budget), [task for tasks in work for task in tasks])
-        )
+    def _run(self, round_: _Round, chains: list[_Chain], budget: Budget) -> None:
+        work, best = [self._tasks(round_, chain) for chain in chains], round_.makespans.best
+        every_task = [task for tasks in work for task in tasks]
+        list(self.pool.map(partial(self._anneal, budget), every_task))
         for chain, (task, *_) in zip(chains, work, strict=True):
             self.incumbent.offer(task.best)
             chain.plan = task.layout.plan
             # One long job can hold the makespan behind a wall that no temperature in use crosses.
-            stuck = (task.layout.nodes["end"] == makespans.best) & (objective == MAKESPAN)
-            raised = np.minimum(2 * chain.pressure + 0.05 * self.weighing.job_size, makespans.best)
-            chain.pressure = np.where(stuck, raised, 0.7 * chain.pressure)
+            stuck = (task.layout.nodes["end"] == best) & (round_.objective == MAKESPAN)
+            raised = 2 * chain.pressure + tuning.PRESSURE_STEP * self.weights.job_size
+            eased = tuning.PRESSURE_DECAY * chain.pressure
+            chain.pressure = np.where(stuck, np.minimum(raised, best), eased)
 
-    def _tasks(
-        self,
-        objective: str,
-        makespans: Makespans,
-        chain: _Chain,
-        shards: int,
-        steps: int,
-        cooled: float,
-    ) -> list[_Task]:
+    def _tasks(self, round_: _Round, chain: _Chain) -> list[_Task]:
         layout, best, tasks = new_layout(self.arrays, chain.plan), copy_plan(chain.plan), []
         layout.nodes["pressure"] = chain.pressure
-        costs = self.weighing.costs(objective, makespans, layout.load, cooled)
-        for index, shard in enumerate(deal(self.arrays, shards, self.random)):
+        costs = self.weights.costs(round_.objective, round_.makespans, layout.load, round_.cooled)
+        for index, shard in enumerate(deal(self.arrays, round_.shards, self.random)):
             layout.nodes["shard"][shard] = index
-            tasks.append(
-                _Task(
-                    costs,
-                    layout,
-                    shard,
-                    best,
-                    steps,
-                    int(self.random.randint(2**62, dtype=np.int64)),
-                )
-            )
+            seed = int(self.random.randint(2**62, dtype=np.int64))
+            tasks.append(_Task(costs, layout, shard, best, round_.steps, seed))
         return tasks
 
     def _makespans(self, objective: str) -> Makespans:

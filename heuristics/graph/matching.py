@@ -5,16 +5,19 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from gpubalance.heuristics.placement.compiling import inlined, kernel
-from gpubalance.heuristics.placement.earliest_end import (
+from gpubalance.heuristics.graph import tuning
+from gpubalance.instances.arrays import Arrays
+from gpubalance.schedules.placement.earliest_end import (
+    Draft,
     NodeChoice,
     accept_offers,
     add_offers,
     rank_offers,
 )
-from gpubalance.heuristics.placement.given_nodes import start_on_nodes
-from gpubalance.heuristics.placement.packing import Packed, records
-from gpubalance.heuristics.placement.timeline import (
+from gpubalance.schedules.placement.given_nodes import start_on_nodes
+from gpubalance.schedules.placement.kernels import inlined, kernel, routine
+from gpubalance.schedules.placement.packed import Packed, records
+from gpubalance.schedules.placement.timeline import (
     ANY_DEVICES,
     END,
     FREE,
@@ -24,14 +27,7 @@ from gpubalance.heuristics.placement.timeline import (
     has_room,
     release,
 )
-from gpubalance.instances.arrays import Arrays
 from gpubalance.schedules.plan import Plan
-
-_CANDIDATES = 24  # the first jobs in a class's queue that fit
-_SCANNED = 2000  # how far down the queue to look for them
-_SETS = 400  # how many sets of them to try
-_PARTNERS = 8  # how many nodes of each class a gang asks
-_WAKES = 512  # how often at most a node looks for new arrivals
 
 
 class Matching(NamedTuple):
@@ -49,21 +45,21 @@ class Matching(NamedTuple):
     room: np.ndarray  # [depth, column] what the set being tried leaves free
 
 
+class Wishes(NamedTuple):
+    value: np.ndarray  # as in `Matching`
+    priority: np.ndarray  # [job, class] the order of each class's queue
+    patience: np.ndarray
+    node_order: np.ndarray  # in which the nodes first choose
+
+
 def new_matching(
-    arrays: Arrays,
-    packed: Packed,
-    jobs: np.ndarray,
-    value: np.ndarray,
-    priority: np.ndarray,
-    patience: np.ndarray,
-    choice: NodeChoice,
-    target: int,
-    node_order: np.ndarray,
+    arrays: Arrays, draft: Draft, jobs: np.ndarray, wishes: Wishes, target: int
 ) -> Matching:
+    (packed, _, choice, _), (value, priority, patience, node_order) = draft, wishes
     queue = np.ascontiguousarray(np.argsort(-priority.T, axis=1, kind="stable"))
     rank = np.empty_like(queue)
     np.put_along_axis(rank, queue, np.arange(arrays.jobs)[None], axis=1)
-    pause = max(1, int(np.ptp(arrays.release)) // _WAKES)
+    pause = max(1, int(np.ptp(arrays.release)) // tuning.WAKES)
     return Matching(
         value,
         queue,
@@ -74,9 +70,9 @@ def new_matching(
         records(target=target, pause=pause, arrived=0, placed=0),
         patience,
         choice,
-        records(job=np.arange(_CANDIDATES), value=0.0),
-        np.empty((2, _CANDIDATES + 1), np.int64),
-        np.empty((_CANDIDATES + 1, FREE + len(packed.guard)), np.int64),
+        records(job=np.arange(tuning.CANDIDATES), value=0.0),
+        np.empty((2, tuning.CANDIDATES + 1), np.int64),
+        np.empty((tuning.CANDIDATES + 1, FREE + len(packed.guard)), np.int64),
     )
 
 
@@ -130,7 +126,7 @@ def _flip_waiting(state: Matching, job: int) -> None:
             state.waiting[node_class, rank >> 6] ^= 1 << (rank & 63)
 
 
-@kernel
+@routine
 def _find_candidates(
     packed: Packed, timeline: Timeline, state: Matching, node: int, now: int
 ) -> int:
@@ -153,12 +149,12 @@ def _find_candidates(
                     state.value[job, node_class] * duration / (duration + start - now)
                 )
                 count += start != NEVER
-            if count == _CANDIDATES or scanned >= _SCANNED:
+            if count == tuning.CANDIDATES or scanned >= tuning.SCANNED:
                 return count
     return count
 
 
-@kernel
+@routine
 def _best_set(packed: Packed, timeline: Timeline, state: Matching, node: int, count: int) -> int:
     """Search depth first for the candidates that fit together now. Returns how many."""
     room, trying = state.room, state.path[0]
@@ -166,7 +162,7 @@ def _best_set(packed: Packed, timeline: Timeline, state: Matching, node: int, co
         room[0, column] = timeline.segments[timeline.head[node], column]
     depth = index = tried = size = 0
     value = best = 0.0
-    while tried < _SETS and (depth > 0 or index < count):
+    while tried < tuning.SETS and (depth > 0 or index < count):
         if index == count:
             depth -= 1
             index = trying[depth]
@@ -211,7 +207,7 @@ def _offer(
     return _offer_gang(packed, timeline, state, job, node, now)
 
 
-@kernel
+@routine
 def _offer_gang(
     packed: Packed, timeline: Timeline, state: Matching, job: int, node: int, now: int
 ) -> int:
@@ -219,7 +215,7 @@ def _offer_gang(
     for group in state.choice.groups:
         same_type = packed.classes[group.node_class].gpu_type == packed.classes[node_class].gpu_type
         if same_type and state.value[job, group.node_class]:
-            nodes = min(group.size, max(_PARTNERS, packed.jobs[job].gang))
+            nodes = min(group.size, max(tuning.PARTNERS, packed.jobs[job].gang))
             count = add_offers(
                 state.choice, group, nodes, -state.value[job, group.node_class], count
             )

@@ -2,20 +2,11 @@
 
 import numpy as np
 
+from gpubalance.heuristics.graph import tuning
 from gpubalance.heuristics.graph.costs import Costs
 from gpubalance.heuristics.graph.state import Layout, Trial
-from gpubalance.heuristics.placement.compiling import inlined, kernel
-from gpubalance.heuristics.placement.packing import Packed
-
-# The chances of each turn that a move may take.
-_REORDER = 0.1  # that a job stays on its node
-_PUSH = 0.75  # that a moved job displaces one
-_LONGER = 0.2  # that a displaced job goes on to a third node
-_SECOND = 0.15  # that two jobs make room for one
-_TAIL = 0.5  # that a job is picked from the end of its node's sequence
-_LIKE = 3  # how many jobs are compared to find a like one to displace
-_GANG_SWAP = 0.3  # that a gang trades with another
-_KEEP = 0.8  # that a job takes the very place of the one it displaces
+from gpubalance.schedules.placement.kernels import inlined, routine
+from gpubalance.schedules.placement.packed import Packed
 
 
 @inlined
@@ -32,7 +23,7 @@ def below(trial: Trial, count: int) -> int:
     return int(uniform(trial) * count)
 
 
-@kernel
+@routine
 def propose(packed: Packed, costs: Costs, layout: Layout, trial: Trial, shard: np.ndarray) -> bool:
     """Draw a move among the shard's nodes. False if it leads nowhere."""
     home = shard[below(trial, len(shard))]
@@ -47,10 +38,10 @@ def propose(packed: Packed, costs: Costs, layout: Layout, trial: Trial, shard: n
     if packed.jobs[job].gang > 1:
         if not _is_inside(packed, layout, shard, job):
             return False
-        if uniform(trial) < _GANG_SWAP:
+        if uniform(trial) < tuning.GANG_SWAP:
             return _swap_gangs(packed, costs, layout, trial, shard, job)
         return _move_gang(packed, costs, layout, trial, shard, slot)
-    if len(shard) == 1 or uniform(trial) < _REORDER:
+    if len(shard) == 1 or uniform(trial) < tuning.REORDER:
         return _reorder(packed, costs, layout, trial, job, home)
     return _walk(packed, costs, layout, trial, shard, job, home)
 
@@ -83,26 +74,28 @@ def _walk(
         if node < 0:
             return False
         pushed = (
-            _like_job(packed, costs, layout, trial, node, job, 1) if uniform(trial) < _PUSH else -1
+            _like_job(packed, costs, layout, trial, node, job, 1)
+            if uniform(trial) < tuning.PUSH
+            else -1
         )
         if pushed < 0:
             _send(packed, trial, job, node, _any_time(costs, layout, trial, node))
             return True
         _send(packed, trial, job, node, _place_of(costs, layout, trial, pushed, node))
         job = pushed
-        if trial.tally[0].moved > 1 or uniform(trial) >= _LONGER:
+        if trial.tally[0].moved > 1 or uniform(trial) >= tuning.LONGER:
             break
     if not packed.duration[job, packed.node_class[home]]:
         return False
     _send(packed, trial, job, home, _place_of(costs, layout, trial, vacated, home))
-    if uniform(trial) < _SECOND:
+    if uniform(trial) < tuning.SECOND:
         second = costs.slot_job[_pick_slot(layout, trial, node)]
         if _is_free(packed, trial, second) and packed.duration[second, packed.node_class[home]]:
             _send(packed, trial, second, home, _place_of(costs, layout, trial, vacated, home))
     return True
 
 
-@kernel
+@routine
 def _move_gang(
     packed: Packed, costs: Costs, layout: Layout, trial: Trial, shard: np.ndarray, slot: int
 ) -> bool:
@@ -111,24 +104,22 @@ def _move_gang(
     first, gang = packed.jobs[job].first_slot, packed.jobs[job].gang
     for member in range(first, first + gang):
         trial.plan.node[member] = layout.plan.node[member]
-    if kind < 0.3:
+    if kind < tuning.GANG_ALL_NODES:
         trial.plan.node[first : first + gang] = -1
         trial.plan.node[slot] = _follow_edge(packed, costs, trial, shard, job, -1)
         if trial.plan.node[slot] < 0:
             return False
     peer = trial.plan.node[slot]
-    if 0.3 <= kind < 0.7:
+    if tuning.GANG_ALL_NODES <= kind < tuning.GANG_ONE_NODE:
         trial.plan.node[slot] = -1
     for member in range(first, first + gang):
         if trial.plan.node[member] < 0 and not _recruit(packed, trial, shard, job, member, peer):
             return False
     node = trial.plan.node[slot]
-    keeps_time = 0.3 <= kind < 0.55
-    _mark(
-        trial,
-        job,
-        _near(layout, trial, job) if keeps_time else _any_time(costs, layout, trial, node),
-    )
+    if tuning.GANG_ALL_NODES <= kind < tuning.GANG_SAME_TIME:
+        _mark(trial, job, _near(layout, trial, job))
+    else:
+        _mark(trial, job, _any_time(costs, layout, trial, node))
     home = layout.plan.node[slot]
     if node != home and uniform(trial) < 0.5:
         pushed = _like_job(packed, costs, layout, trial, node, job, 1)
@@ -137,7 +128,7 @@ def _move_gang(
     return True
 
 
-@kernel
+@routine
 def _swap_gangs(
     packed: Packed, costs: Costs, layout: Layout, trial: Trial, shard: np.ndarray, job: int
 ) -> bool:
@@ -220,7 +211,7 @@ def _like_job(
     """A job on the node that may move, by preference of about the same size; or -1."""
     node_class, chosen, nearest = packed.node_class[node], -1, np.inf
     duration, rate = packed.duration[job, node_class], costs.rate[job, node_class]
-    for _ in range(1 + below(trial, 2 * _LIKE - 1) if layout.nodes[node].count else 0):
+    for _ in range(1 + below(trial, 2 * tuning.LIKE - 1) if layout.nodes[node].count else 0):
         other = costs.slot_job[_pick_slot(layout, trial, node)]
         distance = abs(packed.duration[other, node_class] - duration) * rate
         distance += abs(costs.rate[other, node_class] - rate) * duration
@@ -237,7 +228,7 @@ def _like_job(
 @inlined
 def _pick_slot(layout: Layout, trial: Trial, node: int) -> int:
     count, fraction = layout.nodes[node].count, uniform(trial)
-    from_end = fraction**3 * min(count, 64) if uniform(trial) < _TAIL else fraction * count
+    from_end = fraction**3 * min(count, 64) if uniform(trial) < tuning.TAIL else fraction * count
     return layout.sequence[layout.nodes[node].first + count - 1 - int(from_end)]
 
 
@@ -254,7 +245,7 @@ def _near(layout: Layout, trial: Trial, job: int) -> float:
 
 @inlined
 def _place_of(costs: Costs, layout: Layout, trial: Trial, job: int, node: int) -> float:
-    if uniform(trial) < _KEEP:
+    if uniform(trial) < tuning.KEEP:
         return _near(layout, trial, job)
     return _any_time(costs, layout, trial, node)
 

@@ -3,17 +3,15 @@
 import math
 import time
 
+from gpubalance.heuristics.graph import tuning
 from gpubalance.schedules.budget import Budget
-
-STEPS_PER_ITERATION = 5000  # a step is about one job placed
-_FIXED_LANES = 2
 
 
 class Pace:
     def __init__(self, budget: Budget) -> None:
         self.budget, self.steps = budget, 0
         self._began = time.monotonic()
-        self._total_steps = (budget.iterations or math.inf) * STEPS_PER_ITERATION
+        self._total_steps = (budget.iterations or math.inf) * tuning.STEPS_PER_ITERATION
 
     @property
     def done(self) -> float:
@@ -27,7 +25,7 @@ class Pace:
     @property
     def lanes(self) -> int:
         """How many searches run side by side. Fixed under an iteration budget, so that it repeats."""
-        return _FIXED_LANES if self.budget.iterations else self.budget.workers
+        return tuning.FIXED_LANES if self.budget.iterations else self.budget.workers
 
     def steps_left(self) -> float:
         """Counted, or else estimated from the speed so far."""

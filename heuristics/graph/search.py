@@ -1,64 +1,50 @@
 """`graph`: price the edges, construct, and then exchange for one objective after another."""
 
+from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from gpubalance.heuristics.graph import tuning
 from gpubalance.heuristics.graph.construction import Construction
 from gpubalance.heuristics.graph.edges import price_edges
-from gpubalance.heuristics.graph.improvement import SMALL_JOBS, Improvement
+from gpubalance.heuristics.graph.improvement import Improvement
 from gpubalance.heuristics.graph.pace import Pace
-from gpubalance.heuristics.placement.given_nodes import shift_left, start_in_order
-from gpubalance.heuristics.placement.packing import Packed, pack
-from gpubalance.instances.arrays import Arrays
-from gpubalance.instances.files.errors import unknown
-from gpubalance.models.bounds.energy import Energy
-from gpubalance.models.bounds.linear import prove_by_energy, prove_by_prices
-from gpubalance.schedules.bound import strongest
+from gpubalance.instances.errors import unknown
+from gpubalance.models.bounds import balance, busy_time, energy, longest_job
 from gpubalance.schedules.budget import Budget
-from gpubalance.schedules.goal import FLOW, MAKESPAN, Goal
+from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN
 from gpubalance.schedules.incumbent import Incumbent
+from gpubalance.schedules.placement.given_nodes import shift_left, start_in_order
+from gpubalance.schedules.placement.packed import Packed, pack
 from gpubalance.schedules.plan import Plan
 
 STAGES = ("prices", "reservations", "repeats", "exchanges", "balance")
-_CONSTRUCTION_STEPS = 60  # what one job of a construction counts against an iteration budget
-_MOST_CONSTRUCTIONS = 150  # for each lane; later ones add nothing
 
 
-def search(
-    arrays: Arrays, goal: Goal, budget: Budget, incumbent: Incumbent, without: str = ""
-) -> None:
+def search(incumbent: Incumbent, budget: Budget, without: str = "") -> None:
     """`without` switches off one of `STAGES`, to measure what it adds."""
     if without and without not in STAGES:
         raise unknown("stage", without, STAGES)
-    packed, energy = pack(arrays), prove_by_energy(incumbent, budget.share(0.2))
-    least = strongest(incumbent.bounds, MAKESPAN, {})
-    if incumbent.infeasible or least is None:
+    arrays, packed = incumbent.arrays, pack(incumbent.arrays)
+    longest_job.prove(incumbent, budget)
+    energy.prove(incumbent, budget.share(tuning.ENERGY_SHARE))
+    if incumbent.infeasible:
         return
-    edges, bound = (
-        price_edges(arrays, None if without == "prices" else energy),
-        arrays.ticks(least.value),
-    )
+    edges = price_edges(arrays, None if without == "prices" else energy.energy_in(incumbent.store))
     lines = [
-        Construction(
-            arrays, packed, edges, bound, [budget.seed, lane], reserve=without != "reservations"
-        )
+        Construction(incumbent, packed, edges, [budget.seed, lane], without != "reservations")
         for lane in range(Pace(budget).lanes)
     ]
     pool = ThreadPoolExecutor(budget.workers)
     try:
         opening = _construct(lines, incumbent, budget, pool, repeat=without != "repeats")
         if opening and without != "exchanges":
-            improvement = Improvement(incumbent, packed, edges, bound, pool, budget.seed)
-            _improve(
-                improvement,
-                opening,
-                energy,
-                budget,
-                1 if without == "balance" else len(goal.objectives),
-            )
+            objectives = incumbent.goal.objectives[: 1 if without == "balance" else None]
+            improvement = Improvement(incumbent, packed, edges, pool, budget.seed)
+            _improve(improvement, opening, objectives, budget)
     except KeyboardInterrupt:
         budget.stop.set()  # so that the threads end soon
         raise
@@ -74,19 +60,19 @@ def _construct(
     """Offers each construction, and returns the one to improve."""
     arrays, given = incumbent.arrays, incumbent.plan
     # First something to hand back. Where arrivals decide the makespan, this is also the answer.
-    if quick := lines[0].build_quickly(budget.share(0.4), breadth=4):
+    if quick := lines[0].build_quickly(budget.share(tuning.QUICK_START_SHARE)):
         incumbent.offer(quick)
-    share = 0.03 if arrays.jobs <= SMALL_JOBS else 0.15
-    pace, best, rounds = Pace(budget.share(share)), None, 0
-    while not (
-        budget.spent or (incumbent.plan and incumbent.settled(incumbent.goal.objectives[0]))
-    ):
+    small = arrays.jobs <= tuning.SMALL_JOBS
+    share = tuning.SMALL_CONSTRUCTION_SHARE if small else tuning.CONSTRUCTION_SHARE
+    pace, best = Pace(budget.share(share)), None
+    for _ in range(tuning.MOST_CONSTRUCTIONS if repeat else 1):
+        if budget.spent or (incumbent.plan and incumbent.settled(incumbent.goal.objectives[0])):
+            break
         for built in filter(None, pool.map(lambda line: line.build(budget), lines)):
             incumbent.offer(built.plan)
             best = built if best is None or built.lateness < best.lateness else best
-        pace.steps += _CONSTRUCTION_STEPS * arrays.jobs * len(lines)
-        rounds += 1
-        if pace.done >= 1 or rounds == _MOST_CONSTRUCTIONS or not repeat:
+        pace.steps += tuning.STEPS_PER_CONSTRUCTED_JOB * arrays.jobs * len(lines)
+        if pace.done >= 1:
             break
     if best is None or (given and incumbent.plan is given):
         return incumbent.plan or incumbent.past_cap
@@ -94,25 +80,25 @@ def _construct(
 
 
 def _improve(
-    improvement: Improvement, opening: Plan, energy: Energy, budget: Budget, stages: int
+    improvement: Improvement, opening: Plan, objectives: Sequence[str], budget: Budget
 ) -> None:
-    incumbent, small = improvement.incumbent, improvement.small
+    incumbent = improvement.incumbent
+    usual = tuning.SMALL_OBJECTIVE_SHARE if improvement.small else tuning.OBJECTIVE_SHARE
     if incumbent.plan is None:
-        improvement.lower(MAKESPAN, opening, budget.share(0.9), lambda: incumbent.plan is not None)
-    objectives = incumbent.goal.objectives[:stages]
+        to_reach_cap = budget.share(tuning.REACH_CAP_SHARE)
+        improvement.lower(MAKESPAN, opening, to_reach_cap, lambda: incumbent.plan is not None)
     for objective in objectives if incumbent.plan else ():
-        share = 1.0 if objective == objectives[-1] else 0.5 if small else 0.85
-        prove_by_prices(objective, incumbent, energy, budget.share(0.1))
-        if objective == FLOW:
+        if objective == IMBALANCE:
+            balance.prove(incumbent, budget.share(tuning.LATER_BOUND_SHARE))
+        elif objective == FLOW:
+            busy_time.prove(incumbent, budget)
             _offer_short_jobs_first(incumbent, improvement.packed)
         assert incumbent.plan
         start = opening if objective == MAKESPAN == objectives[0] else incumbent.plan
-        improvement.lower(
-            objective, start, budget.share(share), partial(incumbent.settled, objective)
-        )
-        budget = replace(
-            budget, iterations=budget.iterations and max(1, round(budget.iterations * (1 - share)))
-        )
+        share = 1.0 if objective == objectives[-1] else usual
+        is_settled = partial(incumbent.settled, objective)
+        improvement.lower(objective, start, budget.share(share), is_settled)
+        budget = replace(budget, iterations=budget.share(1 - share).iterations)
 
 
 def _offer_short_jobs_first(incumbent: Incumbent, packed: Packed) -> None:

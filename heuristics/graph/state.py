@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubalance.heuristics.placement.packing import Packed, records
-from gpubalance.heuristics.placement.timeline import Timeline, new_timeline
 from gpubalance.instances.arrays import Arrays
+from gpubalance.schedules.placement.packed import Packed, records
+from gpubalance.schedules.placement.timeline import Timeline, new_timeline
 from gpubalance.schedules.plan import Plan, copy_plan, empty_plan, node_loads
 
 LONGEST_PATH = 4
 _SPARE_PLACES = 16
+_TOTALS = {"end": 0, "cost": 0.0, "flow": 0.0, "work": 0.0, "pressure": 0.0}  # of a node
 
 
 class Layout(NamedTuple):
@@ -45,17 +46,7 @@ def new_layout(arrays: Arrays, plan: Plan) -> Layout:
     by_node = np.lexsort((plan.start[arrays.slot_job], plan.node))
     sequence = np.empty(room.sum(), np.int64)
     sequence[np.arange(len(by_node)) + np.repeat(first - np.cumsum(count) + count, count)] = by_node
-    nodes = records(
-        first=first,
-        count=count,
-        room=room,
-        shard=0,
-        end=0,
-        cost=0.0,
-        flow=0.0,
-        work=0.0,
-        pressure=0.0,
-    )
+    nodes = records(first=first, count=count, room=room, shard=0, **_TOTALS)
     return Layout(copy_plan(plan), sequence, nodes, node_loads(arrays, plan))
 
 
@@ -66,18 +57,7 @@ def new_trial(arrays: Arrays, packed: Packed) -> Trial:
         plan=empty_plan(arrays),
         jobs=records(key=np.zeros(arrays.jobs), moved=False, unpinned=0),
         moved=np.zeros(LONGEST_PATH, np.int64),
-        touched=records(
-            node=by_node,
-            cut=0.0,
-            floor=0,
-            first=0,
-            count=0,
-            end=0,
-            cost=0.0,
-            flow=0.0,
-            work=0.0,
-            pressure=0.0,
-        ),
+        touched=records(node=by_node, cut=0.0, floor=0, first=0, count=0, **_TOTALS),
         touched_nodes=by_node.copy(),
         position=by_node - 1,
         load=np.zeros((arrays.nodes, arrays.resources)),

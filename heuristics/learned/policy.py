@@ -9,24 +9,23 @@ from gpubalance.heuristics.learned.network import q_values
 from gpubalance.heuristics.learned.weights import load_weights
 from gpubalance.heuristics.online.episode import Episode
 from gpubalance.instances.arrays import Arrays
+from gpubalance.instances.errors import TooLargeError
 from gpubalance.schedules.budget import Budget
-from gpubalance.schedules.goal import Goal
-from gpubalance.schedules.incumbent import Incumbent, TooLargeError
+from gpubalance.schedules.incumbent import Incumbent
 
 MOST_NODES = 5000  # the graph is dense
+
+
+def refuse_if_too_large(arrays: Arrays) -> None:
+    if arrays.nodes > MOST_NODES:
+        raise TooLargeError(f"it takes at most {MOST_NODES:,} nodes. Use most-even or graph.")
 
 
 def _with_weights(name: str) -> Callable[..., None]:
     shipped = str(Path(__file__).with_name(f"{name}.npz"))
 
-    def search(
-        arrays: Arrays, goal: Goal, budget: Budget, incumbent: Incumbent, weights: str = shipped
-    ) -> None:
-        if arrays.nodes > MOST_NODES:
-            raise TooLargeError(
-                f"{name} takes at most {MOST_NODES:,} nodes. Use most-even or graph."
-            )
-        parameters, episode = load_weights(str(weights)), Episode(arrays)
+    def search(incumbent: Incumbent, budget: Budget, weights: str = shipped) -> None:
+        parameters, episode = load_weights(str(weights)), Episode(incumbent.arrays)
         while episode.observation:
             if budget.spent:
                 return

@@ -13,7 +13,7 @@ from gpubalance.heuristics.learned.replay import Replay
 from gpubalance.heuristics.learned.weights import CHECKPOINT, WEIGHTS, load_archive, save_archive
 from gpubalance.heuristics.online.episode import Episode
 from gpubalance.instances.arrays import arrays_of
-from gpubalance.instances.files.errors import InputError, unknown
+from gpubalance.instances.errors import InputError, unknown
 from gpubalance.instances.generators import generate
 from gpubalance.instances.instance import Instance
 from gpubalance.schedules.metrics import measure

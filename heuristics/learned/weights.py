@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpubalance.heuristics.learned.network import shapes
-from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.errors import InputError
 from gpubalance.instances.files.safeguard import save_or_rescue
 from gpubalance.instances.files.text import PathLike, replacing
 from gpubalance.instances.limits import MAX_FILE_BYTES

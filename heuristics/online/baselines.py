@@ -5,9 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gpubalance.heuristics.online.dispatcher import Decision, Dispatcher, Policy
-from gpubalance.instances.arrays import Arrays
 from gpubalance.schedules.budget import Budget
-from gpubalance.schedules.goal import Goal
 from gpubalance.schedules.incumbent import Incumbent
 
 _TIE_DECIMALS = 12  # equal scores must tie, whatever the order of their sums
@@ -16,10 +14,10 @@ _TIE_DECIMALS = 12  # equal scores must tie, whatever the order of their sums
 def _baseline(
     make_policy: Callable[[int], Policy], usual_queue: str = "arrival", strict: bool = False
 ) -> Callable[..., None]:
-    def search(
-        arrays: Arrays, goal: Goal, budget: Budget, incumbent: Incumbent, queue: str = usual_queue
-    ) -> None:
-        if plan := Dispatcher(arrays, queue, strict).run(make_policy(budget.seed), budget):
+    def search(incumbent: Incumbent, budget: Budget, queue: str = usual_queue) -> None:
+        if plan := Dispatcher(incumbent.arrays, queue, strict).run(
+            make_policy(budget.seed), budget
+        ):
             incumbent.offer(plan)
 
     return search

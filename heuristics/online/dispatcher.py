@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubalance.heuristics.online.scanning import BLOCKED, FRESH, STARTED, next_that_fits
-from gpubalance.heuristics.placement.given_nodes import start_on_nodes
-from gpubalance.heuristics.placement.packing import pack
-from gpubalance.heuristics.placement.timeline import new_timeline
+from gpubalance.heuristics.online.queue_scan import BLOCKED, FRESH, STARTED, next_that_fits
 from gpubalance.instances.arrays import Arrays
-from gpubalance.instances.files.errors import unknown
+from gpubalance.instances.errors import unknown
+from gpubalance.instances.features import BASIC, require_features
 from gpubalance.schedules.budget import Budget
+from gpubalance.schedules.placement.given_nodes import start_job
+from gpubalance.schedules.placement.packed import pack
+from gpubalance.schedules.placement.timeline import new_timeline
 from gpubalance.schedules.plan import Plan, empty_plan
 
 QUEUES: dict[str, Callable[[Arrays], np.ndarray]] = {
@@ -38,6 +39,7 @@ class Dispatcher:
     """
 
     def __init__(self, arrays: Arrays, queue: str = "arrival", strict: bool = False) -> None:
+        require_features("the dispatcher", BASIC, arrays.features)
         if queue not in QUEUES:
             raise unknown("queue", queue, QUEUES)
         self.arrays, self.plan, self.now = arrays, empty_plan(arrays), -1
@@ -103,7 +105,7 @@ class Dispatcher:
         gpu_type = arrays.class_type[arrays.node_class[nodes]]
         nodes = nodes[gpu_type == gpu_type[0]][: arrays.gang[job]]
         self.plan.node[arrays.first_slot[job] : arrays.first_slot[job + 1]] = nodes
-        end = start_on_nodes(self._packed, self._timeline, self.plan, job, self.now)
+        end = start_job(self._packed, self._timeline, self.plan, job, self.now)
         self.used[nodes] += arrays.demand[job]
         heapq.heappush(self._ends, (end, job))
         self._state[self._cursor] = STARTED

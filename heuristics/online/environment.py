@@ -7,7 +7,7 @@ import numpy as np
 
 from gpubalance.heuristics.online.episode import FEATURE_LIMIT, FEATURES
 from gpubalance.heuristics.online.outside_policy import OutsideEpisode
-from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.errors import InputError
 from gpubalance.instances.instance import Instance
 
 try:

@@ -11,7 +11,7 @@ import numpy as np
 from gpubalance.heuristics.online.baselines import spread_after
 from gpubalance.heuristics.online.dispatcher import Decision, Dispatcher
 from gpubalance.instances.arrays import Arrays
-from gpubalance.instances.files.errors import unknown
+from gpubalance.instances.errors import unknown
 
 SLOTS = 4
 FEATURES = 5 * SLOTS + 4

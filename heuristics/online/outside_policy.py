@@ -7,7 +7,7 @@ import numpy as np
 
 from gpubalance.heuristics.online.episode import FEATURES, Episode
 from gpubalance.instances.arrays import arrays_of
-from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.errors import InputError
 from gpubalance.instances.instance import Instance
 from gpubalance.schedules.plan import to_schedule
 from gpubalance.schedules.schedule import Schedule

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.errors import InputError
 from gpubalance.instances.files.text import PathLike, read_text
 
 STRICT = ConfigDict(extra="forbid", strict=True)
@@ -28,10 +28,11 @@ def read_document(path: PathLike, kind: str, version: int) -> dict[str, Any]:
     if found != kind:
         instead = f', not "{found}"' if found else ""
         raise InputError(f'{path}: expected a JSON object with "format": "{kind}"{instead}.')
-    if data.get("version") != version:
+    if (stated := data.get("version")) != version:
+        hint = "A newer file needs a newer gpubalance" if type(stated) is int else "It is a number"
         raise InputError(
-            f'{path}: "version" is {json.dumps(data.get("version"))}, but this release reads '
-            f"version {version}. A newer file needs a newer gpubalance."
+            f'{path}: "version" is {json.dumps(stated)}, but this release reads version '
+            f"{version}. {hint}."
         )
     return data
 

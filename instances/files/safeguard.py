@@ -1,5 +1,6 @@
 """No work is lost to a file that cannot be written: try it first, and else save it elsewhere."""
 
+import os
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
@@ -8,8 +9,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gpubalance.instances.errors import InputWarning, WriteError, writing
 from gpubalance.instances.files.destination import try_writing
-from gpubalance.instances.files.errors import InputWarning, WriteError, writing
 
 Save = Callable[[Path], object]
 
@@ -34,7 +35,9 @@ _current: ContextVar[Safeguard | None] = ContextVar("safeguard", default=None)
 
 
 @contextmanager
-def safeguarded(*outputs: Path | None, with_folders: bool = False) -> Iterator[Safeguard]:
+def safeguarded(
+    *outputs: str | os.PathLike[str] | None, with_folders: bool = False
+) -> Iterator[Safeguard]:
     """Around the work that ends in these files, and the printing of its result.
 
     Entering fails if one cannot be written. If one fails later all the same, it goes to the temp
@@ -43,12 +46,12 @@ def safeguarded(*outputs: Path | None, with_folders: bool = False) -> Iterator[S
     Args:
         with_folders: The work makes the folders that are missing.
     """
-    for path in filter(None, outputs):
+    for path in (paths := [Path(output) for output in outputs if output]):
         with writing(path):
             try_writing(path, with_folders)
     outer = _current.get()
     with nullcontext(outer) if outer else _new_safeguard() as guard:
-        guard.outputs.update(filter(None, outputs))
+        guard.outputs.update(paths)
         yield guard
 
 

@@ -14,7 +14,7 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.errors import AmbiguousNumberError, InputError
 from gpubalance.instances.files.text import PathLike, read_text, write_text
 
 if TYPE_CHECKING:
@@ -138,7 +138,7 @@ class Table:
         if _EITHER_MARK.fullmatch(cell):
             if cell[-4] != self._decimal_mark:
                 whole, part = cell[:-4], cell[-3:]
-                raise InputError(
+                raise AmbiguousNumberError(
                     f"which could mean {whole}{part} or {whole} + {part}/1000. "
                     "Leave out thousands separators, or add a fourth decimal."
                 )

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from gpubalance.instances.errors import InputError, writing
 from gpubalance.instances.files.destination import staging
-from gpubalance.instances.files.errors import InputError, writing
 from gpubalance.instances.files.safeguard import save_or_rescue
 from gpubalance.instances.limits import MAX_FILE_BYTES
 

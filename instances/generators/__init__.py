@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from gpubalance.instances.files.errors import InputError, unknown
+from gpubalance.instances.errors import InputError, unknown
 from gpubalance.instances.generators import gang, mixed, planted, shared, tiers, training
 from gpubalance.instances.generators.recipe import Draws, Recipe
-from gpubalance.instances.instance import Instance, check_count
-from gpubalance.instances.limits import MAX_JOBS, MAX_NODES
+from gpubalance.instances.instance import Instance
+from gpubalance.instances.limits import MAX_JOBS, MAX_NODES, check_count
 from gpubalance.instances.parts import Job, Node
 
 FAMILIES: dict[str, Callable[[Recipe], tuple[list[Node], list[Job]]]] = {

@@ -7,8 +7,8 @@ import numpy as np
 from gpubalance.instances.eligibility import find_eligibility
 from gpubalance.instances.generators import mixed
 from gpubalance.instances.generators.cluster import build_cluster
+from gpubalance.instances.generators.long_jobs import crowded, slack_before, trim_long_jobs
 from gpubalance.instances.generators.recipe import Recipe
-from gpubalance.instances.generators.trimming import crowded, slack_before, trim_long_jobs
 from gpubalance.instances.parts import Job, Node
 
 _SIZES = (1,) * 7 + (2, 2, 4)

@@ -1,8 +1,8 @@
 """`mixed`: each job is heavy in one of four resources."""
 
 from gpubalance.instances.generators.cluster import build_cluster, draw_durations, loaded
+from gpubalance.instances.generators.long_jobs import crowded, trim_long_jobs
 from gpubalance.instances.generators.recipe import Recipe
-from gpubalance.instances.generators.trimming import crowded, trim_long_jobs
 from gpubalance.instances.parts import GPU, Job, Node
 
 RESOURCES = (GPU, "cpu", "memory", "network")

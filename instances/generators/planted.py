@@ -7,7 +7,7 @@ and the least makespan is that of the planted one: 100 × ceil(jobs / nodes).
 import heapq
 import math
 
-from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.errors import InputError
 from gpubalance.instances.generators.cluster import build_cluster
 from gpubalance.instances.generators.recipe import Draws, Recipe
 from gpubalance.instances.parts import GPU, Job, Node

@@ -2,8 +2,8 @@
 
 from gpubalance.instances.generators import training
 from gpubalance.instances.generators.cluster import build_cluster, draw_durations, loaded
+from gpubalance.instances.generators.long_jobs import crowded, trim_long_jobs
 from gpubalance.instances.generators.recipe import Recipe
-from gpubalance.instances.generators.trimming import crowded, trim_long_jobs
 from gpubalance.instances.parts import GPU, Job, Node
 
 _FRACTIONAL_JOBS = 0.4

@@ -1,8 +1,8 @@
 """`training`: heavy-tailed run times, and speeds that differ by model and GPU type."""
 
 from gpubalance.instances.generators.cluster import build_cluster, draw_durations, loaded
+from gpubalance.instances.generators.long_jobs import crowded, trim_long_jobs
 from gpubalance.instances.generators.recipe import Recipe
-from gpubalance.instances.generators.trimming import crowded, trim_long_jobs
 from gpubalance.instances.parts import GPU, Job, Node
 
 RESOURCES = (GPU, "cpu", "memory")

@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from gpubalance.instances.files.errors import InputError, unknown
+from gpubalance.instances.errors import InputError, unknown
 from gpubalance.instances.files.table import TableSource
 from gpubalance.instances.files.text import PathLike
 from gpubalance.instances.importers import alibaba_2020, alibaba_2023, gavel, slurm, spreadsheet

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.errors import InputError
 from gpubalance.instances.files.table import Row, Table
 from gpubalance.instances.files.text import read_text
 from gpubalance.instances.importers.spreadsheet import read_nodes

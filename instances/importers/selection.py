@@ -9,10 +9,10 @@ from typing import TypeVar
 import numpy as np
 
 from gpubalance.instances.eligibility import find_eligibility, why_no_fit
-from gpubalance.instances.files.errors import InputError, located
+from gpubalance.instances.errors import InputError, located
 from gpubalance.instances.generators.recipe import Draws
 from gpubalance.instances.importers.trace import Entry, ImportReport, Trace
-from gpubalance.instances.instance import Instance
+from gpubalance.instances.instance import Instance, eligibility_of
 from gpubalance.instances.parts import GPU, Job, Node
 
 Item = TypeVar("Item")
@@ -174,7 +174,7 @@ def _sample(items: list[Item], most: int | None, draws: Draws) -> list[Item]:
 
 
 def _report(trace: Trace, instance: Instance) -> ImportReport:
-    table, releases = instance._eligibility, [job.release for job in instance.jobs]
+    table, releases = eligibility_of(instance), [job.release for job in instance.jobs]
     span = max(releases) - min(releases)
     work = (table.demand * (table.fastest * [job.nodes for job in instance.jobs])[:, None]).sum(
         axis=0

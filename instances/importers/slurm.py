@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
-from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.errors import InputError
 from gpubalance.instances.files.table import Row, Table
 from gpubalance.instances.importers.selection import moment
 from gpubalance.instances.importers.slurm_resources import RESOURCES, parse_tres, read_cluster

@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from gpubalance.instances.files.errors import InputError, located
+from gpubalance.instances.errors import InputError, located
 from gpubalance.instances.files.table import TableSource
 from gpubalance.instances.files.text import read_text
 from gpubalance.instances.importers.spreadsheet import Cluster, read_nodes

@@ -1,18 +1,16 @@
-"""The `csv` format: a user's own table of jobs and table of nodes, in and out."""
+"""The `csv` format: a user's own table of jobs and table of nodes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.errors import AmbiguousNumberError, InputError
 from gpubalance.instances.files.table import IGNORE, Row, Table, TableSource, column_key
 from gpubalance.instances.importers.trace import Entry, Sources, Trace, node_in, whole_number
-from gpubalance.instances.instance import Instance, check_count
-from gpubalance.instances.limits import MAX_NODES
+from gpubalance.instances.limits import MAX_NODES, check_count
 from gpubalance.instances.parts import Node
+from gpubalance.instances.writer import BY_TYPE, JOB_COLUMNS, NODE_COLUMNS
 
-_NODE_FIELDS = ("name", "gpu_type", "gpu_memory", "count")
-_JOB_FIELDS = ("name", "duration", "gpu_memory", "nodes", "release", "weight")
-_BY_TYPE = "duration_"
+_TOTALS = ("total", "totals", "sum", "grand_total")
 
 
 class Cluster(NamedTuple):
@@ -26,10 +24,10 @@ def read(sources: Sources) -> Trace:
     table = Table(sources.jobs, ["name"], rename=sources.columns, label="the jobs DataFrame")
     rows = _rows(table)
     types = _duration_columns(table, cluster.nodes)
-    others = [c for c in table.index if c not in (*_JOB_FIELDS, *cluster.resources, *types)]
+    others = [c for c in table.index if c not in (*JOB_COLUMNS, *cluster.resources, *types)]
     for column in others:
         asks = _holds_numbers(rows, column) and any(row.optional_number(column) for row in rows)
-        if asks and not column.startswith(_BY_TYPE):
+        if asks and not column.startswith(BY_TYPE):
             header = table.header(column)
             raise InputError(
                 f'{table.name}: jobs ask for "{header}", which no node has (they have '
@@ -52,7 +50,7 @@ def read_nodes(source: TableSource, columns: Mapping[str, str]) -> Cluster:
     table = Table(source, ["name"], rename=columns, label="the nodes DataFrame")
     rows, lines = _rows(table), []
     nodes: list[Node] = []
-    others = [column for column in table.index if column not in _NODE_FIELDS]
+    others = [column for column in table.index if column not in NODE_COLUMNS]
     resources = [column for column in others if _holds_numbers(rows, column)]
     if not resources:
         raise InputError(f"{table.name}: there is no node with an amount of any resource.")
@@ -71,39 +69,9 @@ def read_nodes(source: TableSource, columns: Mapping[str, str]) -> Cluster:
     return Cluster(resources, nodes, _unused(table, [c for c in others if c not in resources]))
 
 
-def tables_of(instance: Instance) -> list[tuple[list[str], list[list[Any]]]]:
-    """The header and rows of the jobs, and of the nodes, as `read` takes them."""
-    resources = list(instance.resources)
-    if clash := [r for r in resources if column_key(r) in (*_JOB_FIELDS, *_NODE_FIELDS)]:
-        raise InputError(f'a table cannot hold the resource "{clash[0]}": a field has that name.')
-    by_type = [job.duration for job in instance.jobs if isinstance(job.duration, Mapping)]
-    types = list(dict.fromkeys(gpu_type for durations in by_type for gpu_type in durations))
-    jobs = [
-        [
-            job.name,
-            *(job.demand.get(r, 0) for r in resources),
-            None if isinstance(job.duration, Mapping) else job.duration,
-            *(job.duration.get(t) if isinstance(job.duration, Mapping) else None for t in types),
-            *(getattr(job, name) for name in _JOB_FIELDS[2:]),
-        ]
-        for job in instance.jobs
-    ]
-    nodes = [
-        [node.name, node.gpu_type, node.gpu_memory, *(node.capacity.get(r, 0) for r in resources)]
-        for node in instance.nodes
-    ]
-    job_header = ["name", *resources, "duration", *(_BY_TYPE + t for t in types), *_JOB_FIELDS[2:]]
-    return [(job_header, jobs), ([*_NODE_FIELDS[:3], *resources], nodes)]
-
-
 def _rows(table: Table) -> list[Row]:
     rows = list(table)
-    if len(rows) > 1 and column_key(rows[-1].text("name")) in (
-        "total",
-        "totals",
-        "sum",
-        "grand_total",
-    ):
+    if len(rows) > 1 and column_key(rows[-1].text("name")) in _TOTALS:
         raise rows[-1].error("this looks like a row of totals. Delete it, or give it another name.")
     return rows
 
@@ -112,25 +80,25 @@ def _holds_numbers(rows: Sequence[Row], column: str) -> bool:
     """One number is enough: then a typing error beside it is an error, not a reason to skip all."""
     if column in ("gpu", "cpu", "memory") and any(row.text(column) for row in rows):
         return True  # so that "64 GB" is an error, and not a column of text
-    for row in rows:
-        if row.text(column).lstrip("+-.")[:1].isdigit():
-            try:
-                row.number(column)
-            except InputError as error:
-                if "could mean" not in str(error):
-                    continue
-            return True
-    return False
+    return any(_is_number(row.table, row.text(column)) for row in rows)
+
+
+def _is_number(table: Table, cell: str) -> bool:
+    try:
+        table.parse_number(cell)
+    except InputError as error:
+        return isinstance(error, AmbiguousNumberError)
+    return True
 
 
 def _duration_columns(table: Table, nodes: Sequence[Node]) -> dict[str, list[str]]:
     """Each `duration_<type>` column, with the nodes' spellings of that type."""
     types: dict[str, list[str]] = {}
     for gpu_type in dict.fromkeys(node.gpu_type for node in nodes):
-        if (column := column_key(_BY_TYPE + gpu_type)) in table.index:
+        if (column := column_key(BY_TYPE + gpu_type)) in table.index:
             types.setdefault(column, []).append(gpu_type)
     if not types:
-        known = ", ".join(_BY_TYPE + t for t in dict.fromkeys(node.gpu_type for node in nodes))
+        known = ", ".join(BY_TYPE + t for t in dict.fromkeys(node.gpu_type for node in nodes))
         table.require(["duration"], f"Add it, or any of {known}.")
     return types
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.errors import InputError
 from gpubalance.instances.files.table import Row, TableSource
 from gpubalance.instances.files.text import PathLike
 from gpubalance.instances.parts import Node

@@ -1,19 +1,25 @@
 """The energy LP for imbalance: a class's mean load lies between the least and the greatest."""
 
 import math
+from functools import partial
 
 from gpubalance.instances.arrays import Arrays
-from gpubalance.models.bounds.energy import Energy
-from gpubalance.models.bounds.spreading import CAPPED, Row, spread
+from gpubalance.models.bounds.energy import Energy, energy_in
+from gpubalance.models.bounds.price_lp import CAPPED, Row, spread
 from gpubalance.schedules.bound import Bound
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import IMBALANCE, MAKESPAN
+from gpubalance.schedules.incumbent import Incumbent
 
 
-def balance_bound(
-    arrays: Arrays, budget: Budget, max_makespan: float | None = None, energy: Energy | None = None
-) -> Bound:
-    """A bound on imbalance. Under a cap, the rows of `energy` must fit within it as well."""
+def prove(incumbent: Incumbent, budget: Budget) -> None:
+    store, cap = incumbent.store, incumbent.caps(IMBALANCE).get(MAKESPAN)
+    solve = partial(_bound, store.arrays, budget, cap, energy_in(store))
+    incumbent.prove(store.once(("balance", cap), budget, solve))
+
+
+def _bound(arrays: Arrays, budget: Budget, max_makespan: float | None, energy: Energy) -> Bound:
+    """Under a cap, the rows of `energy` must fit within it as well."""
     caps = {} if max_makespan is None else {MAKESPAN: max_makespan}
     if not arrays.resources:
         return Bound(IMBALANCE, 0.0, "balance LP")
@@ -23,7 +29,7 @@ def balance_bound(
         allowed = arrays.ending_by(horizon)
         rows += [
             Row(row.node_class, row.work / horizon, row.offset / horizon - 1, CAPPED)
-            for row in (energy.rows if energy and horizon else ())
+            for row in (energy.rows if horizon else ())
         ]
     value = spread(arrays, allowed, rows, budget, weights=[1.0] * (2 * arrays.resources)).bound
     return Bound(IMBALANCE, max(value, 0.0) if value < math.inf else value, "balance LP", caps)

@@ -12,20 +12,27 @@ import math
 import numpy as np
 
 from gpubalance.instances.arrays import Arrays
-from gpubalance.models.bounds.energy import Energy
+from gpubalance.models.bounds.energy import Energy, energy_in
 from gpubalance.schedules.bound import Bound
+from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import FLOW
+from gpubalance.schedules.incumbent import Incumbent
 
 _FLOAT_MARGIN = 1e-14  # for each job, relative to the latest time in the running sums
 
 
-def fastest_runs_bound(arrays: Arrays) -> Bound:
+def prove(incumbent: Incumbent, budget: Budget) -> None:
+    incumbent.prove(_fastest_runs(incumbent.arrays))
+    incumbent.prove(_busy_time(incumbent.arrays, energy_in(incumbent.store)))
+
+
+def _fastest_runs(arrays: Arrays) -> Bound:
     """Every job starts at its release, on its fastest node."""
     ticks = math.fsum((arrays.flow_weight * arrays.fastest).tolist()) * (1 - 1e-15)
     return Bound(FLOW, ticks * arrays.tick_length, "fastest runs")
 
 
-def busy_time_bound(arrays: Arrays, energy: Energy) -> Bound:
+def _busy_time(arrays: Arrays, energy: Energy) -> Bound:
     cost = np.where(arrays.eligible, energy.rates(arrays) * arrays.duration, np.inf)
     work = cost.min(axis=1) * arrays.gang
     middle = _mean_busy_times(arrays.release.tolist(), work.tolist(), arrays.flow_weight.tolist())

@@ -9,25 +9,21 @@ import highspy
 import numpy as np
 from ortools.sat.python import cp_model
 
-from gpubalance.instances.arrays import Arrays
-from gpubalance.models.cpsat.running import run
-from gpubalance.models.lifting import Share, plain_shares
+from gpubalance.models.cpsat.solver import run
+from gpubalance.models.shares import Share, plain_shares
 from gpubalance.models.trust import CPSAT_SUM, coarse_amounts
 from gpubalance.schedules.bound import Bound
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import MAKESPAN
+from gpubalance.schedules.incumbent import Incumbent
 
-_MOST_JOBS = 150
 _ROUNDS = 1000
 _WEIGHT_STEPS = 10**6
 
 
-def suits(arrays: Arrays) -> bool:
-    return arrays.classes == 1 and arrays.jobs <= _MOST_JOBS and arrays.resources > 0
-
-
-def configuration_bound(arrays: Arrays, known: int, budget: Budget) -> Bound:
-    """From a bound in ticks that is already known. It stops when the LP cannot pass that."""
+def prove(incumbent: Incumbent, budget: Budget) -> None:
+    """It stops when the LP cannot pass the bound that is known."""
+    arrays, known = incumbent.arrays, incumbent.least_makespan()
     shares, release = plain_shares(arrays, 0), int(arrays.release.min())
     time = arrays.duration[:, 0] * arrays.gang
     cover = _Cover(time / time.max())
@@ -45,7 +41,7 @@ def configuration_bound(arrays: Arrays, known: int, budget: Budget) -> Bound:
         if not sets:
             break
         cover.add(sets)
-    return Bound(MAKESPAN, arrays.time(known), "configuration LP")
+    incumbent.prove(Bound(MAKESPAN, arrays.time(known), "configuration LP"))
 
 
 class _Cover:

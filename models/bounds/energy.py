@@ -2,23 +2,27 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from gpubalance.instances.arrays import Arrays
-from gpubalance.models.bounds.spreading import Row, spread
-from gpubalance.models.lifting import lifted_shares, plain_shares
+from gpubalance.models.bounds.price_lp import Row, spread
+from gpubalance.models.shares import lifted_shares, plain_shares
 from gpubalance.schedules.bound import Bound
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import MAKESPAN
+from gpubalance.schedules.incumbent import Incumbent
+from gpubalance.schedules.store import Store
 
-_NO_TIME = Budget(deadline=0)
+_NO_TIME = Budget(time_limit=0)
 _GUESSES = 8
 _MOMENTS = 16
 _ROUNDS = 6
 _NEW_ROWS_PER_CLASS = 3
 _WORTHWHILE = 1 + 1e-4
+_RowAndShare = tuple[Row, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,31 @@ class Energy:
         """[class] the price of one tick of a whole node, which its jobs' rates never pass."""
         classes = [row.node_class for row in self.rows]
         return np.bincount(classes, self.prices, arrays.classes) / arrays.class_size
+
+
+class _Solved(NamedTuple):
+    plain: Bound
+    lifted: Energy
+    finished: bool
+
+
+def prove(incumbent: Incumbent, budget: Budget) -> None:
+    """Solve the LP, unless the store has it. One that time cut short goes on from its prices."""
+    arrays, lps = incumbent.arrays, incumbent.store.lps
+    if not (solved := lps.get(Energy)):
+        plain = solve_energy(arrays, budget)
+        solved = _Solved(plain.bound(arrays), lift_energy(arrays, plain, budget), not budget.spent)
+    elif not (solved.finished or budget.spent):
+        resumed = _with_rows(arrays, arrays.eligible, solved.lifted, [], budget)
+        solved = _Solved(solved.plain, lift_energy(arrays, resumed, budget), not budget.spent)
+    lps[Energy] = solved
+    incumbent.prove(solved.plain)  # first, so that it wins a tie
+    incumbent.prove(solved.lifted.bound(arrays))
+
+
+def energy_in(store: Store) -> Energy:
+    """The lifted LP, once `prove` has run."""
+    return store.lps[Energy].lifted
 
 
 def solve_energy(arrays: Arrays, budget: Budget, allowed: np.ndarray | None = None) -> Energy:
@@ -106,18 +135,18 @@ def _tightened(
         ]
         if not broken:
             break
-        rows = energy.rows + [row for row, _ in broken]
-        prices = np.concatenate([energy.prices, np.zeros(len(broken))])
-        solved = spread(arrays, allowed, rows, budget, first_prices=prices)
-        energy = Energy(
-            solved.bound,
-            "lifted LP" if lifted else "energy with release times",
-            rows,
-            energy.shares + [share for _, share in broken],
-            solved.prices,
-            solved.nodes_taken,
-        )
+        argument = "lifted LP" if lifted else "energy with release times"
+        energy = _with_rows(arrays, allowed, replace(energy, argument=argument), broken, budget)
     return energy
+
+
+def _with_rows(
+    arrays: Arrays, allowed: np.ndarray, energy: Energy, new: list[_RowAndShare], budget: Budget
+) -> Energy:
+    rows, shares = energy.rows + [row for row, _ in new], energy.shares + [s for _, s in new]
+    prices = np.concatenate([energy.prices, np.zeros(len(new))])
+    solved = spread(arrays, allowed, rows, budget, first_prices=prices)
+    return Energy(solved.bound, energy.argument, rows, shares, solved.prices, solved.nodes_taken)
 
 
 def _most_broken(
@@ -127,7 +156,7 @@ def _most_broken(
     moments: np.ndarray,
     lifted: bool,
     budget: Budget,
-) -> list[tuple[Row, np.ndarray]]:
+) -> list[_RowAndShare]:
     taken = energy.nodes_taken[:, node_class] / arrays.class_size[node_class]
     time = np.array([taken * _time_after(arrays, node_class, moment) for moment in moments])
     found: dict[float, tuple[np.ndarray, int]] = {}

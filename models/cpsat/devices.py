@@ -10,7 +10,7 @@ from ortools.sat.python import cp_model
 from gpubalance.instances.instance import Instance
 from gpubalance.instances.parts import GPU
 from gpubalance.instances.units import AMOUNT_SCALE, millionths, thousandths
-from gpubalance.models.cpsat.running import run
+from gpubalance.models.cpsat.solver import run
 from gpubalance.models.trust import CPSAT_SUM, coarse_amounts
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.schedule import Placement, Schedule

@@ -9,11 +9,12 @@ import numpy as np
 from ortools.sat.python import cp_model
 
 from gpubalance.instances.arrays import Arrays
+from gpubalance.instances.errors import TooLargeError
 from gpubalance.instances.units import AMOUNT_SCALE
 from gpubalance.models import symmetry
 from gpubalance.models.cpsat.cumulatives import Cumulatives, Run
-from gpubalance.models.lifting import Share, plain_shares, strongest_shares
-from gpubalance.models.trust import CPSAT_PRODUCT
+from gpubalance.models.shares import Share, plain_shares, strongest_shares
+from gpubalance.models.trust import CPSAT_JOB_TICKS, CPSAT_PRODUCT
 from gpubalance.schedules.plan import Plan, device_set, empty_plan, ends
 
 Sum = cp_model.LinearExpr.weighted_sum
@@ -35,6 +36,11 @@ class IntervalModel:
     ) -> None:
         self.arrays, self.latest_end, self.on_time = arrays, latest_end, on_time
         self.model, self.horizon = cp_model.CpModel(), int(latest_end.max())
+        if self.horizon + latest_end.sum(dtype=float) > CPSAT_JOB_TICKS:
+            raise TooLargeError(
+                f"{arrays.jobs:,} jobs in {self.horizon:.1e} ticks are past CP-SAT's integers. "
+                "Round the times, or use graph for a schedule and `bound` for a bound."
+            )
         self.runs = arrays.ending_by(latest_end[:, None])
         self.makespan = self.model.new_int_var(0, self.horizon, "makespan")
         self.assign: dict[tuple[int, int], cp_model.IntVar] = {}

@@ -31,7 +31,7 @@ class OpenCpsat:
         chosen = self.built.assign.get((job, node))
         return self.built.model.new_constant(0) if chosen is None else chosen
 
-    def search(self, budget: Budget, incumbent: Incumbent) -> None:
+    def search(self, incumbent: Incumbent, budget: Budget) -> None:
         self.built.model.minimize(self.objective.expression)
         built = self.built
 

@@ -8,17 +8,16 @@ from functools import partial
 
 import numpy as np
 
-from gpubalance.instances.arrays import Arrays
-from gpubalance.models.compacting import rebuilt
 from gpubalance.models.cpsat.model import IntervalModel
 from gpubalance.models.cpsat.objectives import Objective, objective_of
-from gpubalance.models.cpsat.running import run
-from gpubalance.models.framing import Frame
+from gpubalance.models.cpsat.solver import run
+from gpubalance.models.frame import Frame
 from gpubalance.models.stages import Stage, solve_in_order
 from gpubalance.models.symmetry import canonical
 from gpubalance.schedules.budget import Budget
-from gpubalance.schedules.goal import MAKESPAN, Goal
+from gpubalance.schedules.goal import MAKESPAN
 from gpubalance.schedules.incumbent import Incumbent
+from gpubalance.schedules.placement.given_nodes import rebuilt
 
 # At 1,000 jobs the full presolve outlasts a usual time limit, and leaves no bound at all.
 _HEAVY_PAIRS = 5000
@@ -29,13 +28,13 @@ class _OutOfTimeError(Exception):
     pass
 
 
-def search(arrays: Arrays, goal: Goal, budget: Budget, incumbent: Incumbent) -> None:
-    solve_in_order(minimise, "cpsat", arrays, goal, budget, incumbent)
+def search(incumbent: Incumbent, budget: Budget) -> None:
+    solve_in_order(minimise, "cpsat", incumbent, budget)
 
 
 def minimise(stage: Stage, budget: Budget, relaxed: bool = False) -> None:
     """Solve one stage. If `relaxed`, only energy rows stand in for time: that gives just a bound."""
-    if (frame := stage.frame) is None:
+    if (frame := stage.frame()) is None:
         return stage.prove_infeasible()
     with suppress(_OutOfTimeError):
         built, objective = _build(stage, frame, budget, stage.needs_times and not relaxed)

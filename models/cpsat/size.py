@@ -1,10 +1,9 @@
 """How large the CP-SAT model would be."""
 
 from gpubalance.instances.arrays import Arrays
-from gpubalance.schedules.incumbent import TooLargeError
+from gpubalance.instances.errors import TooLargeError
 
 MOST_INTERVALS = 200_000
-_PROMPT_INTERVALS = 4000  # up to here presolve stops when it is asked to
 
 
 def intervals(arrays: Arrays) -> int:
@@ -18,7 +17,3 @@ def refuse_if_too_large(arrays: Arrays) -> None:
             f"the model would have {size:,} intervals, past the limit of {MOST_INTERVALS:,}. "
             "Use graph for a schedule and `bound` for a bound."
         )
-
-
-def can_overrun(arrays: Arrays) -> bool:
-    return intervals(arrays) > _PROMPT_INTERVALS

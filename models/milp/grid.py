@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from gpubalance.instances.arrays import Arrays
-from gpubalance.models.lifting import Share
+from gpubalance.models.shares import Share
 from gpubalance.models.trust import LEAST_COEFFICIENT, Trust, coarse_amounts
 from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN, noise
 

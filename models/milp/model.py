@@ -15,8 +15,8 @@ import pyomo.environ as pyo
 
 from gpubalance.instances.units import AMOUNT_SCALE
 from gpubalance.models import symmetry
-from gpubalance.models.lifting import Share, conflicts, plain_shares, strongest_shares
 from gpubalance.models.milp.grid import Grid
+from gpubalance.models.shares import Share, conflicts, plain_shares, strongest_shares
 from gpubalance.schedules.goal import FLOW, IMBALANCE, OBJECTIVES
 
 _LIFTED_ROWS = 12  # for each node

@@ -2,27 +2,28 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
 
 from gpubalance.instances.arrays import Arrays
-from gpubalance.instances.files.errors import InputError
+from gpubalance.instances.errors import InputError
 from gpubalance.instances.units import TIME_SCALE
 from gpubalance.models.milp.grid import Grid
+from gpubalance.models.milp.highs import run
 from gpubalance.models.milp.model import build
-from gpubalance.models.milp.named import Values, trust_in
-from gpubalance.models.milp.running import run
-from gpubalance.models.milp.search import search
+from gpubalance.models.milp.named_solvers import Values, trust_in
+from gpubalance.models.milp.search import minimise
 from gpubalance.models.milp.solutions import read_choices
+from gpubalance.models.stages import Stage
 from gpubalance.models.trust import LOAD_SCALE, Trust, is_on_grid
 from gpubalance.schedules.bound import Bound
 from gpubalance.schedules.budget import Budget
-from gpubalance.schedules.goal import IMBALANCE, MAKESPAN, Goal
+from gpubalance.schedules.goal import IMBALANCE, MAKESPAN
 from gpubalance.schedules.incumbent import Incumbent
 from gpubalance.schedules.plan import Plan
+from gpubalance.schedules.store import Store
 
 
 class OpenMilp:
@@ -49,7 +50,9 @@ class OpenMilp:
         options = {"skip_objective_sense": True} if kind == "mps" else {}
         self.built.model.write(path, kind, io_options={"symbolic_solver_labels": True, **options})
 
-    def search(self, solver: str, budget: Budget, report: Callable[[Plan | Bound], None]) -> None:
+    def search(
+        self, incumbent: Incumbent, budget: Budget, solver: str, is_valid: Callable[[Plan], bool]
+    ) -> None:
         """Starts are taken as solved: moving them earlier could break the new constraints."""
         built, trust = self.built, trust_in(solver)
         scale = LOAD_SCALE if self.name == IMBALANCE else 1
@@ -58,17 +61,18 @@ class OpenMilp:
         trusted = self._is_within(trust)
 
         def offer(value: Values) -> None:
-            if choices := read_choices(built, value):
-                report(choices)
+            # A solution that leans on the solver's tolerances is no schedule.
+            if (choices := read_choices(built, value)) and is_valid(choices):
+                incumbent.offer(choices)
 
         def prove(bound: float) -> None:
             if bound < math.inf:
                 bound = built.grid.least_value(self.name, (bound - trust.margin(bound)) / scale)
             if trusted:
-                report(Bound(self.name, bound, "milp, as extended", self.caps))
+                incumbent.prove(Bound(self.name, bound, "milp, as extended", self.caps))
 
         if not trusted:
-            self._bound_without_extension(solver, budget.share(0.4), report)
+            self._bound_without_extension(incumbent, budget.share(0.4), solver)
         gap = scale * built.grid.least_step(self.name) / 2
         run(built.model, solver, budget, gap, False, offer, prove)
 
@@ -78,14 +82,8 @@ class OpenMilp:
         in_range = self.caps[MAKESPAN] <= trust.ticks
         return in_range and is_on_grid(self.own, horizon, {self.name, IMBALANCE}, trust)
 
-    def _bound_without_extension(
-        self, solver: str, budget: Budget, report: Callable[[Bound], None]
-    ) -> None:
+    def _bound_without_extension(self, incumbent: Incumbent, budget: Budget, solver: str) -> None:
         """New constraints cannot be coarsened, but leaving them out is a relaxation too."""
-
-        def hand_on(finding: Plan | Bound) -> None:
-            if isinstance(finding, Bound):
-                report(replace(finding, argument="milp, without the new constraints"))
-
-        goal = Goal((self.name,), self.caps[MAKESPAN])
-        search(self.own, goal, budget, Incumbent(self.own, goal, hand_on), solver)
+        plain = Incumbent(Store(self.own), incumbent.goal)
+        plain.listener = incumbent.take_bounds
+        minimise(Stage(plain, self.name, "milp, without the new constraints"), budget, solver)

@@ -6,33 +6,30 @@ from functools import partial
 
 import pyomo.environ as pyo
 
-from gpubalance.instances.arrays import Arrays
-from gpubalance.models.compacting import rebuilt
-from gpubalance.models.framing import Frame
+from gpubalance.models.frame import Frame
 from gpubalance.models.milp.grid import Grid
+from gpubalance.models.milp.highs import HIGHS, run
 from gpubalance.models.milp.model import FlowModel, break_symmetry, build
-from gpubalance.models.milp.named import Values, trust_in
-from gpubalance.models.milp.running import HIGHS, run
+from gpubalance.models.milp.named_solvers import Values, trust_in
 from gpubalance.models.milp.solutions import read_choices, set_start
 from gpubalance.models.stages import Stage, solve_in_order
 from gpubalance.models.symmetry import canonical
 from gpubalance.models.trust import LOAD_SCALE, MOST_LOAD, Trust, is_on_grid
 from gpubalance.schedules.budget import Budget
-from gpubalance.schedules.goal import IMBALANCE, MAKESPAN, Goal
+from gpubalance.schedules.goal import IMBALANCE, MAKESPAN
 from gpubalance.schedules.incumbent import Incumbent
+from gpubalance.schedules.placement.given_nodes import rebuilt
 
 _LONGEST_HORIZON = 1e4  # in the model's units: big-M rows lose their meaning when M is large
 
 
-def search(
-    arrays: Arrays, goal: Goal, budget: Budget, incumbent: Incumbent, solver: str = HIGHS
-) -> None:
-    solve_in_order(partial(minimise, solver=solver), "milp", arrays, goal, budget, incumbent)
+def search(incumbent: Incumbent, budget: Budget, solver: str = HIGHS) -> None:
+    solve_in_order(partial(minimise, solver=solver), "milp", incumbent, budget)
 
 
 def minimise(stage: Stage, budget: Budget, solver: str = HIGHS) -> None:
     """Solve on the solver's grid. If that is coarse, the true numbers then give schedules only."""
-    if (frame := stage.frame) is None:
+    if (frame := stage.frame()) is None:
         return stage.prove_infeasible()
     if stage.objective == IMBALANCE and not stage.arrays.resources and stage.start:
         return stage.prove(0.0)
@@ -40,8 +37,8 @@ def minimise(stage: Stage, budget: Budget, solver: str = HIGHS) -> None:
     _solve(stage, frame, budget.share(0.5) if horizon > trust.ticks else budget, solver, trust)
     exact = is_on_grid(frame.arrays, horizon, stage.objectives, trust)
     if not (exact or budget.spent or stage.incumbent.settled(stage.objective)):
-        stage = replace(stage)  # with the deadlines that the schedule in hand allows
-        _solve(stage, stage.frame or frame, budget, solver, None)
+        # With the deadlines that the schedule in hand allows.
+        _solve(stage, stage.frame() or frame, budget, solver, None)
 
 
 def _solve(stage: Stage, frame: Frame, budget: Budget, solver: str, trust: Trust | None) -> None:

@@ -1,7 +1,7 @@
 """How large the MILP would be, known without loading Pyomo."""
 
 from gpubalance.instances.arrays import Arrays
-from gpubalance.schedules.incumbent import TooLargeError
+from gpubalance.instances.errors import TooLargeError
 
 MOST_FLOWS = 150_000
 
@@ -18,8 +18,3 @@ def refuse_if_too_large(arrays: Arrays) -> None:
             f"the model would have about {size:,} flow variables, past the limit of "
             f"{MOST_FLOWS:,}. Use cpsat, or graph with `bound`."
         )
-
-
-def can_overrun(arrays: Arrays) -> bool:
-    """Always: HiGHS' presolve ignores the time limit, and its search swallows Ctrl-C."""
-    return True

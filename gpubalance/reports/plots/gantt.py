@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
-from gpubalance.instances.instance import Instance
+from gpubalance.instances.instance import Instance, eligibility_of, job_positions
 from gpubalance.instances.parts import GPU
 from gpubalance.reports.plots.lanes import Bar, stack
 from gpubalance.reports.plots.style import TIME, label_rows, plain
@@ -128,7 +128,7 @@ def _lay_out(
 
 def _speed_class(instance: Instance, placement: Placement) -> int:
     duration = instance.job(placement.job).duration_on(instance.node(placement.node).gpu_type) or 0
-    fastest = instance._eligibility.duration[instance._job_index[placement.job]].min()
+    fastest = eligibility_of(instance).duration[job_positions(instance)[placement.job]].min()
     return next(index for index, (most, _, _) in enumerate(_SPEEDS) if duration <= most * fastest)
 
 

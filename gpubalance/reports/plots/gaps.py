@@ -7,6 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from gpubalance.analysis.runs import Study
+from gpubalance.analysis.statistics import by_instance, score_table
 from gpubalance.reports.plots.style import (
     gap_label,
     gap_scale,
@@ -16,8 +18,6 @@ from gpubalance.reports.plots.style import (
     plain,
 )
 from gpubalance.schedules.goal import IMBALANCE, MAKESPAN
-from gpubalance.studies.statistics import by_instance, score_table
-from gpubalance.studies.study import Study
 
 
 def plot_gaps(study: Study, metric: str = MAKESPAN, by: str | None = None) -> Figure:

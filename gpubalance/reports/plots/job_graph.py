@@ -10,8 +10,8 @@ from matplotlib.lines import Line2D
 from gpubalance.heuristics.graph.edges import affinity, price_edges
 from gpubalance.instances.arrays import Arrays, arrays_of
 from gpubalance.instances.files.text import PathLike
-from gpubalance.instances.format import as_instance
 from gpubalance.instances.instance import Instance
+from gpubalance.instances.reader import as_instance
 from gpubalance.models.bounds.energy import solve_energy
 from gpubalance.reports.plots.schedules import checked
 from gpubalance.reports.plots.style import label_rows, new_figure, plain
@@ -34,7 +34,7 @@ def plot_graph(instance: Instance | PathLike, schedule: Any = None) -> Figure:
     """
     instance = as_instance(instance)
     arrays = arrays_of(instance)
-    closeness = affinity(price_edges(arrays, solve_energy(arrays, Budget.starting_now(10))).cost)
+    closeness = affinity(price_edges(arrays, solve_energy(arrays, Budget.of(10))).cost)
     jobs = np.unique(np.linspace(0, arrays.jobs - 1, min(arrays.jobs, _MOST_JOBS)).astype(int))
     jobs = jobs[
         np.argsort(

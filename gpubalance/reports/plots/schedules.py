@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gpubalance.evaluation.checking import check
-from gpubalance.instances.files.errors import InputError, unknown
+from gpubalance.evaluation.check import check
+from gpubalance.instances.errors import InputError, unknown
 from gpubalance.instances.files.text import PathLike
-from gpubalance.instances.format import as_instance
-from gpubalance.instances.instance import Instance
+from gpubalance.instances.instance import Instance, eligibility_of
 from gpubalance.instances.parts import GPU
+from gpubalance.instances.reader import as_instance
 from gpubalance.instances.units import TIME_SCALE
 from gpubalance.reports.plots.gantt import draw_gantt
 from gpubalance.reports.plots.style import (
@@ -77,7 +77,7 @@ def plot_utilisation(instance: Instance | PathLike, schedule: Any) -> Figure:
     figure, (axes,) = new_figure()
     lines, present = [], np.flatnonzero(supply).tolist()
     for index, r in enumerate(present):
-        share = instance._eligibility.demand[runs.job, r] / supply[r]
+        share = eligibility_of(instance).demand[runs.job, r] / supply[r]
         level = np.cumsum(np.bincount(position[1:], np.concatenate([share, -share]), len(times)))
         area = np.interp(
             edges, times, np.concatenate([[0], np.cumsum(level[:-1] * np.diff(times))])
@@ -109,7 +109,7 @@ def checked(instance: Instance | PathLike, schedule: Any) -> tuple[Instance, Sch
 def _main_resource(instance: Instance) -> str:
     used = [
         r
-        for r, amounts in zip(instance.resources, instance._eligibility.demand.T, strict=True)
+        for r, amounts in zip(instance.resources, eligibility_of(instance).demand.T, strict=True)
         if amounts.any()
     ]
     return GPU if GPU in used else (*used, *instance.resources)[0]

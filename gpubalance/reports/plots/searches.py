@@ -5,8 +5,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from gpubalance.evaluation.fronts import Front
-from gpubalance.instances.files.errors import InputError, unknown
+from gpubalance.evaluation.pareto import Front
+from gpubalance.instances.errors import InputError, unknown
 from gpubalance.reports.plots.style import legend_beside, method_style, new_figure
 from gpubalance.schedules.bound import strongest
 from gpubalance.schedules.goal import IMBALANCE, MAKESPAN, OBJECTIVES

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gpubalance.instances.files.errors import InputError, unknown
+from gpubalance.instances.errors import InputError, unknown
 from gpubalance.instances.files.text import PathLike, replacing
 
 # From Okabe and Ito's and Paul Tol's palettes for colour-blind readers.
@@ -110,10 +110,13 @@ def gap_scale(metric: str) -> int:
     return 1 if metric == "imbalance" else 100
 
 
+def picture_kind(path: PathLike) -> str:
+    kinds = ("png", "pdf", "svg", "jpg", "eps")
+    if (kind := Path(path).suffix.lower().lstrip(".")) not in kinds:
+        raise InputError(f"{path}: {unknown('kind of picture', kind, kinds)}")
+    return kind
+
+
 def save_figure(figure: Figure, path: PathLike) -> None:
-    if (kind := Path(path).suffix.lower().lstrip(".")) not in ("png", "pdf", "svg", "jpg", "eps"):
-        raise InputError(
-            f"{path}: {unknown('kind of picture', kind, ['png', 'pdf', 'svg', 'jpg', 'eps'])}"
-        )
     with replacing(path) as scratch:
-        figure.savefig(scratch, format=kind, dpi=150)
+        figure.savefig(scratch, format=picture_kind(path), dpi=150)

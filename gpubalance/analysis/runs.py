@@ -1,0 +1,65 @@
+"""A finished study."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from gpubalance.analysis.statistics import CASE, pair_up, summarise
+from gpubalance.instances.errors import unknown
+
+
+@dataclass(frozen=True, repr=False)
+class Study:
+    """The runs of a study, and its tables. Each table is a DataFrame: use `to_latex` or `to_markdown`.
+
+    Attributes:
+        runs: One row for each run, as in runs.csv.
+        performed: How many runs were done now, and not found in the folder.
+    """
+
+    runs: pd.DataFrame
+    performed: int = 0
+
+    @property
+    def metrics(self) -> list[str]:
+        """Those that have gaps."""
+        return [column.removesuffix("_gap") for column in self.runs if column.endswith("_gap")]
+
+    def gaps(self, metric: str = "makespan", by: str | Sequence[str] = ()) -> pd.DataFrame:
+        """Each method's gap to the proven bound, over the instances on which no seed failed.
+
+        Args:
+            metric: One of `metrics`.
+            by: Any of "family", "jobs", "nodes", "heterogeneity", "load" and "instance".
+
+        Returns:
+            n, failed, the mean with its 95% bootstrap interval from low to high, the max, the mean
+            gap to the best known, and on how many instances the reference is proven.
+        """
+        if metric not in self.metrics:
+            raise unknown("metric", metric, self.metrics)
+        return self.means(f"{metric}_gap", by)
+
+    def means(self, column: str, by: str | Sequence[str] = ()) -> pd.DataFrame:
+        """As `gaps`, for any numeric column of `runs`, such as "sdolb" or "seconds"."""
+        groups = [by] if isinstance(by, str) else list(by)
+        for name, known in ((column, list(self.runs)), *((group, CASE) for group in groups)):
+            if name not in known:
+                raise unknown("column", name, known)
+        return summarise(self.runs, column, groups)
+
+    def paired(self, metric: str = "makespan") -> pd.DataFrame:
+        """Wins, ties and losses by instance, with Holm-adjusted Wilcoxon tests. A failure loses."""
+        if metric not in self.runs:
+            raise unknown("metric", metric, self.runs)
+        return pair_up(self.runs, metric)
+
+    def __repr__(self) -> str:
+        tables = [
+            f"{m} gap\n{self.gaps(m).to_string(float_format='{:.4f}'.format)}" for m in self.metrics
+        ]
+        return "\n\n".join(tables)
+
+    def _repr_html_(self) -> str:
+        return "".join(f"<b>{m} gap</b>{self.gaps(m).round(4).to_html()}" for m in self.metrics)

@@ -1,0 +1,96 @@
+"""Statistics over runs. The instance is the unit: a method's seeds are averaged first."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+_RESAMPLES = 5000
+_TIE = 1e-6
+CASE = ["instance", "family", "jobs", "nodes", "heterogeneity", "load"]
+
+
+def by_instance(runs: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """One row for each method and instance. If any seed failed, so did the row, and it has no values."""
+    runs = runs.assign(failed=runs["makespan"].isna())
+    grouped = runs.astype(dict.fromkeys(columns, float)).groupby(
+        ["method", *CASE], sort=False, dropna=False
+    )
+    table = grouped[list(columns)].mean()
+    table["failed"] = grouped["failed"].any()
+    table.loc[table["failed"], list(columns)] = np.nan
+    return table.reset_index()
+
+
+def summarise(runs: pd.DataFrame, column: str, by: Sequence[str] = ()) -> pd.DataFrame:
+    """The mean of a column with its 95% interval, the worst value, n, and the failures.
+
+    For a gap there is also the mean gap to the best known, and how many references are proven.
+    """
+    metric = column.removesuffix("_gap")
+    extra = [f"{metric}_gap_to_best_known", f"{metric}_proven"] if metric != column else []
+    rows = []
+    for key, part in by_instance(runs, [column, *extra]).groupby(
+        [*by, "method"], sort=False, dropna=False
+    ):
+        solved = part[~part["failed"]]
+        low, high = mean_interval(solved[column].dropna().to_numpy())
+        row = dict(zip([*by, "method"], key, strict=True))
+        row |= {"n": len(solved), "failed": len(part) - len(solved), "mean": solved[column].mean()}
+        row |= {"low": low, "high": high, "max": solved[column].max()}
+        if extra:
+            row |= {
+                "to_best_known": solved[extra[0]].mean(),
+                "proven": int((solved[extra[1]] == 1).sum()),
+            }
+        rows.append(row)
+    return pd.DataFrame(rows).set_index([*by, "method"])
+
+
+def mean_interval(values: np.ndarray) -> tuple[float, float]:
+    """A seeded 95% percentile bootstrap interval; none for a single value."""
+    if len(values) < 2:
+        return np.nan, np.nan
+    drawing = {"n_resamples": _RESAMPLES, "batch": 100, "random_state": np.random.RandomState(0)}
+    resampled = stats.bootstrap((np.sort(values),), np.mean, method="percentile", **drawing)
+    low, high = resampled.confidence_interval
+    return float(low), float(high)
+
+
+def score_table(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """Instances by methods, with infinity for a failure."""
+    table = by_instance(runs, [metric]).pivot(index="instance", columns="method", values=metric)
+    return table[list(dict.fromkeys(runs["method"]))].fillna(np.inf)
+
+
+def pair_up(runs: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """Wins, ties and losses for each pair of methods, and Wilcoxon's p before and after Holm."""
+    scores, rows = score_table(runs, metric), []
+    for first, second in combinations(scores.columns, 2):
+        difference = _differences(scores[first].to_numpy(), scores[second].to_numpy(), metric)
+        counts = [int((np.sign(difference) == sign).sum()) for sign in (-1, 0, 1)]
+        p = float(stats.wilcoxon(difference[difference != 0]).pvalue) if difference.any() else 1.0
+        rows.append((first, second, len(difference), *counts, p))
+    table = pd.DataFrame(rows, columns=["method", "against", "n", "wins", "ties", "losses", "p"])
+    return table.assign(p_holm=holm(table["p"].to_numpy(float))).set_index(["method", "against"])
+
+
+def holm(p: np.ndarray) -> np.ndarray:
+    order, adjusted = np.argsort(p), np.empty(len(p))
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(adjusted, 1)
+
+
+def _differences(first: np.ndarray, second: np.ndarray, metric: str) -> np.ndarray:
+    """Relative for times, so that large instances do not outweigh small ones."""
+    both = np.isfinite(first) & np.isfinite(second)
+    difference = np.zeros(len(first))
+    a, b = first[both], second[both]
+    scale = np.minimum(a, b) if metric in ("makespan", "flow") else 1
+    tie = 1e-12 if metric == "makespan" else _TIE
+    difference[both] = np.where(np.abs(a - b) > tie, (a - b) / scale, 0)
+    # A failure loses by more than any other difference.
+    worst = 2 * np.abs(difference).max(initial=0) + 1
+    return difference + worst * (np.isinf(first).astype(int) - np.isinf(second))

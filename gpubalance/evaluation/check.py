@@ -1,0 +1,37 @@
+"""`check`: judge anyone's schedule."""
+
+from dataclasses import replace
+from typing import Any
+
+from gpubalance.instances.files.text import PathLike
+from gpubalance.instances.instance import Instance
+from gpubalance.instances.reader import as_instance
+from gpubalance.methods.verdict import Verdict, judge
+from gpubalance.schedules.budget import Budget
+from gpubalance.schedules.result_reader import as_schedule
+
+
+def check(
+    instance: Instance | PathLike, schedule: Any, *, gaps: bool = False, time_limit: float = 10
+) -> Verdict:
+    """List every violation of a schedule, or give its metrics.
+
+    Args:
+        instance: An instance or its file.
+        schedule: A `Schedule` or `Result`, a result file, a CSV file or DataFrame with the columns
+            job, node and start, or rows of those three.
+        gaps: Also prove bounds, and give the gaps in makespan, imbalance and flow.
+        time_limit: Seconds for the search for missing devices, and again for the gaps.
+
+    Raises:
+        InputError: If a file cannot be read. An invalid schedule is a verdict, not an error.
+    """
+    instance = as_instance(instance)
+    verdict = judge(instance, as_schedule(schedule), Budget.of(time_limit))
+    if not (gaps and verdict):
+        return verdict
+    from gpubalance.evaluation.compare import compare
+
+    row = {"schedule": verdict.schedule}
+    comparison = compare(instance, row, objective="makespan,imbalance,flow", time_limit=time_limit)
+    return replace(verdict, gaps=comparison.results[0].gaps)

@@ -1,0 +1,164 @@
+"""`solve`: one method on one instance."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from gpubalance.instances.arrays import Arrays, arrays_of
+from gpubalance.instances.errors import InputError
+from gpubalance.instances.files.text import PathLike
+from gpubalance.instances.instance import Instance
+from gpubalance.instances.reader import as_instance
+from gpubalance.methods.built_in import BuiltIn
+from gpubalance.methods.registry import Method, MethodLike, find_method
+from gpubalance.methods.result_builder import build_result
+from gpubalance.methods.users_own import Ask, Question, UsersOwn, ask_here, ask_once, source_file
+from gpubalance.methods.verdict import judge
+from gpubalance.methods.warm_up import warm_up_graph
+from gpubalance.references.prover import close_in
+from gpubalance.references.strategy import shares_for_schedule
+from gpubalance.schedules.budget import Budget, Progress
+from gpubalance.schedules.goal import DEFAULT_OBJECTIVE, Goal
+from gpubalance.schedules.incumbent import Incumbent
+from gpubalance.schedules.plan import to_plan, to_schedule
+from gpubalance.schedules.result import Result
+from gpubalance.schedules.result_reader import as_schedule
+from gpubalance.schedules.schedule import Schedule
+from gpubalance.schedules.store import Store
+
+_CHECK_SECONDS_PER_SLOT = 4e-5  # kept back from the search, since the limit covers the check
+
+
+def solve(
+    instance: Instance | PathLike,
+    method: MethodLike = "graph",
+    *,
+    objective: str | Sequence[str] = DEFAULT_OBJECTIVE,
+    max_makespan: float | None = None,
+    time_limit: float | None = None,
+    iterations: int | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    cold: bool = False,
+    start: Any = None,
+    parameters: Mapping[str, Any] | None = None,
+    isolate: bool = True,
+    progress: Progress | None = None,
+) -> Result:
+    """Run one method, and return its checked result. Ctrl-C returns the best so far.
+
+    Args:
+        instance: An instance or its file.
+        method: A name such as "cpsat", your own function, or "file.py:function".
+        objective: "makespan", "imbalance" or "flow", or several in lexicographic order.
+        max_makespan: Every job must end by this time.
+        time_limit: Seconds for the whole solve. With neither this nor `iterations`, `graph` gets
+            10, the exact models 30, and other methods as long as they need.
+        iterations: A budget that repeats exactly, whatever the machine's speed.
+        seed: For the method's random choices.
+        workers: Cores to use; by default all.
+        cold: Give an exact model no schedule from `graph` and no outside bound.
+        start: A schedule for `graph` or an exact model to start from, as `check` takes them.
+        parameters: The method's own, such as `{"queue": "gpu"}` or `{"solver": "glpk"}`.
+        isolate: Run your function in its own process, so that a hang or crash is caught. False
+            lets a debugger follow it. Either way it gets a copy of the instance.
+        progress: Called with a short message at each stage.
+
+    Raises:
+        InputError: For bad input.
+        TooLargeError: If an exact model would be too large to build.
+        MethodError: If your function raises, overruns, or returns an invalid schedule.
+    """
+    goal, found = Goal.parse(objective, max_makespan), find_method(method, parameters)
+    budget = Budget.of(time_limit, iterations, seed, workers, progress)
+    found, instance = replace(found, cold=cold), as_instance(instance)
+    if start is not None and (isinstance(found, UsersOwn) or found.kind == "rule"):
+        raise InputError(f"{found.name} takes no start schedule.")
+    if isinstance(found, UsersOwn):
+        return run_users_own(instance, found, goal, budget, ask_once if isolate else ask_here)
+    store = Store(arrays_of(instance))
+    if start is not None:
+        if not (verdict := judge(instance, as_schedule(start), Budget.of(10))):
+            raise InputError(f"the start schedule is not valid: {verdict.summary()}")
+        store.add(verdict.metrics, to_plan(instance, verdict.schedule))
+    return run_built_in(instance, found, goal, budget, store)
+
+
+def prepare(method: BuiltIn, arrays: Arrays) -> None:
+    """What a run needs before its clock starts. Raises `DeclinedError`."""
+    method.prepare(arrays)
+    if method.kind == "exact" and not method.cold:
+        warm_up_graph()
+
+
+def run_built_in(
+    instance: Instance, method: BuiltIn, goal: Goal, limits: Budget, store: Store
+) -> Result:
+    """It starts from what the store holds, and adds its bounds and LPs to it."""
+    arrays, is_exact = store.arrays, method.kind == "exact"
+    prepare(method, arrays)
+    usual = None if limits.iterations else method.time_limit
+    limits = limits.restarted(time_limit=limits.time_limit or usual)
+    for_check = _CHECK_SECONDS_PER_SLOT * len(arrays.slot_job) * (1 + instance.shares_devices)
+    budget = limits.share(1, max(limits.remaining - for_check, limits.remaining / 2))
+    incumbent = Incumbent(store, goal)
+    with budget.stopping_on_interrupt():
+        if is_exact and not method.cold:
+            close_in(incumbent, budget, shares_for_schedule(arrays, goal.objectives[0]), method)
+        else:
+            method.run(incumbent, budget)
+    plan = incumbent.plan or incumbent.past_cap
+    schedule = to_schedule(instance, plan) if plan else None
+    result = build_result(instance, method.name, goal, schedule, store.bounds)
+    objectives = [
+        replace(each, bound_from_start=is_exact and each.argument not in (None, method.key))
+        for each in result.objectives
+    ]
+    return replace(
+        result,
+        objectives=objectives,
+        online=method.online,
+        interrupted=budget.stop.is_set(),
+        schedule_from_start=incumbent.plan is not None and incumbent.found_by != method.key,
+        history=incumbent.history,
+        settings=_recorded(method, goal, limits),
+        seconds=time.monotonic() - limits.began,
+    )
+
+
+def run_users_own(
+    instance: Instance, method: UsersOwn, goal: Goal, limits: Budget, ask: Ask
+) -> Result:
+    """`ask` is how the function is called."""
+    source_file(method)
+    schedule = None
+    details: dict[str, Any] = {"settings": _recorded(method, goal, limits)}
+    with limits.stopping_on_interrupt():
+        limits.progress("running")
+        answer = ask(Question(method, instance, limits))
+        details |= {"seconds": answer.seconds, "online": answer.online}
+        schedule = _completed(instance, answer.content)
+    details |= {"interrupted": limits.stop.is_set()}
+    return build_result(instance, method.name, goal, schedule, **details)
+
+
+def _completed(instance: Instance, content: Schedule | dict[str, list[str]]) -> Schedule:
+    if isinstance(content, Schedule):
+        return content
+    from gpubalance.methods.policy import start_on_given_nodes
+
+    return start_on_given_nodes(instance, content)
+
+
+def _recorded(method: Method, goal: Goal, limits: Budget) -> dict[str, Any]:
+    plain = str | int | float | bool
+    parameters = {k: v if isinstance(v, plain) else repr(v) for k, v in method.parameters.items()}
+    given = {
+        name: getattr(limits, name) for name in ("time_limit", "iterations", "seed", "workers")
+    }
+    return given | {
+        "cold": method.cold,
+        "max_makespan": goal.max_makespan,
+        "parameters": parameters,
+    }

@@ -1,0 +1,102 @@
+"""The one prover. Arguments raise an objective's bound, and searches lower its best known value."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from gpubalance.instances.arrays import arrays_of
+from gpubalance.instances.errors import DeclinedError
+from gpubalance.instances.instance import Instance
+from gpubalance.methods.built_in import BuiltIn
+from gpubalance.methods.registry import CPSAT, GRAPH
+from gpubalance.methods.result_builder import checked
+from gpubalance.methods.warm_up import code_at, warm_up_graph
+from gpubalance.references import strategy
+from gpubalance.references.strategy import Shares, Step
+from gpubalance.schedules.budget import Budget, silent
+from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN, Goal
+from gpubalance.schedules.incumbent import Incumbent
+from gpubalance.schedules.plan import to_plan, to_schedule
+from gpubalance.schedules.result import Result
+from gpubalance.schedules.store import Store
+
+
+def close_in(incumbent: Incumbent, budget: Budget, shares: Shares, model: BuiltIn) -> None:
+    """From the cheapest step to the dearest, until the goal is proven or the budget is spent."""
+    _argue("opening", model, incumbent, budget.share(shares.opening))
+    if shares.graph and not (incumbent.optimal or budget.spent):
+        budget.progress("starting from graph")
+        for_graph = replace(budget.share(shares.graph, shares.graph_seconds), progress=silent)
+        with suppress(DeclinedError):
+            GRAPH.accept(incumbent.arrays)
+            GRAPH.run(incumbent, for_graph)
+    if shares.ladder:
+        budget.progress(f"bounding {incumbent.goal.objectives[0]}")
+        incumbent.searcher = "ladder"
+        _argue("ladder", model, incumbent, budget.share(shares.ladder))
+    if shares.with_model and not (incumbent.optimal or incumbent.infeasible or budget.spent):
+        with suppress(DeclinedError):
+            model.accept(incumbent.arrays)
+            model.run(incumbent, budget, before=partial(_argue, "model", model))
+
+
+def _argue(step: Step, model: BuiltIn, incumbent: Incumbent, budget: Budget) -> None:
+    """Even with no time, the opening runs and each objective gets some bound."""
+    arrays, objective = incumbent.arrays, incumbent.goal.objectives[0]
+    for argument in strategy.ARGUMENTS:
+        suits = argument.step == step and objective in argument.objectives
+        suits &= argument.solver in (None, model.key) and arrays.features <= argument.supports
+        too_late = budget.spent and incumbent.store.bound(objective, incumbent.goal.caps)
+        is_wanted = step == "opening" or not (too_late or incumbent.settled(objective))
+        if suits and is_wanted and argument.applies(arrays):
+            prove = code_at(f"models.bounds.{argument.target}")
+            parameters = model.parameters if argument.solver else {}
+            with suppress(DeclinedError):
+                prove(incumbent, budget.share(argument.share), **parameters)
+
+
+class Prover:
+    """Fills the store of one instance. Whatever it finds is checked, and survives Ctrl-C."""
+
+    def __init__(self, instance: Instance, model: BuiltIn = CPSAT) -> None:
+        self.instance, self.model, self.store = instance, model, Store(arrays_of(instance))
+        warm_up_graph()
+
+    def learn(self, result: Result) -> None:
+        """Raises `ContradictionError` if any bound and schedule then disagree."""
+        for bound in result.bounds:
+            self.store.prove(bound)
+        if result.metrics:
+            self.store.add(result.metrics, to_plan(self.instance, result.schedule))
+        self.store.require_consistent()
+
+    def narrow(self, goal: Goal, budget: Budget, shares: Shares | None = None) -> bool:
+        """True if the goal is proven. Unless told otherwise, it spends its time on the bound."""
+        incumbent, objective = Incumbent(self.store, goal), goal.objectives[0]
+        if incumbent.optimal:
+            return True
+        budget.progress(f"bounding {objective}")
+        shares = shares or strategy.shares_for_bound(
+            self.store.arrays, objective, has_schedule=incumbent.plan is not None
+        )
+        try:
+            close_in(incumbent, replace(budget, progress=silent), shares, self.model)
+        finally:
+            if incumbent.plan and incumbent.found_by:
+                verdict = checked(self.instance, to_schedule(self.instance, incumbent.plan))
+                self.store.add(verdict.metrics, incumbent.plan)
+            self.store.require_consistent()
+        return incumbent.optimal
+
+    def narrow_gaps(self, goal: Goal, makespans: Sequence[float], budget: Budget) -> None:
+        """For each objective, of schedules with these makespans: imbalance under each one's own."""
+        goals = [Goal((MAKESPAN,))]
+        if IMBALANCE in goal.objectives:
+            goals += [Goal((IMBALANCE,), cap) for cap in (None, *sorted(set(makespans)))]
+        if FLOW in goal.objectives:
+            goals += [Goal((FLOW,), cap) for cap in dict.fromkeys([None, goal.max_makespan])]
+        for index, each in enumerate(goals):
+            if not (budget.stop.is_set() or (budget.spent and each.caps)):
+                least = strategy.MAIN_GOAL_SHARE * (each == Goal(goal.objectives[:1]))
+                self.narrow(each, budget.share(max(least, 1 / (len(goals) - index))))

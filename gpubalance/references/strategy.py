@@ -1,0 +1,101 @@
+"""The prover's arguments, in the order in which they are tried, and all its shares of time.
+
+Every share is of the time that is left when its turn comes, so unused time passes on.
+docs/bounds.md says why each argument is valid.
+"""
+
+import math
+from collections.abc import Callable, Set
+from typing import Literal, NamedTuple
+
+from gpubalance.instances.arrays import Arrays
+from gpubalance.instances.features import BASIC
+from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN, OBJECTIVES
+
+Step = Literal["opening", "ladder", "model"]
+
+
+class Argument(NamedTuple):
+    target: str  # `prove(incumbent, budget)`, in models/bounds
+    objectives: tuple[str, ...]  # for which it is tried
+    step: Step  # before `graph`, after it, or first thing in the exact model's own process
+    share: float  # of that step
+    solver: str | None = None  # the model whose solver it uses; the two never lean on each other
+    applies: Callable[[Arrays], bool] = lambda _: True
+    supports: Set[str] = BASIC
+
+
+def _has_few_jobs_on_equal_nodes(arrays: Arrays) -> bool:
+    return arrays.classes == 1 and arrays.jobs <= 150 and arrays.resources > 0
+
+
+def _has_few_edges(arrays: Arrays) -> bool:
+    """Beyond this, whole jobs add nothing to the LP in any time that people wait."""
+    return arrays.eligible.sum(axis=0) @ arrays.class_size <= 6000
+
+
+ARGUMENTS = [
+    Argument("longest_job:prove", OBJECTIVES, "opening", 1.0),
+    Argument("energy:prove", OBJECTIVES, "opening", 1.0),  # the others use its prices
+    Argument("balance:prove", (IMBALANCE,), "ladder", 0.5),
+    Argument("busy_time:prove", (FLOW,), "ladder", 0.5),
+    Argument("slow_placements:prove", (MAKESPAN,), "ladder", 0.2),
+    Argument("configurations:prove", (MAKESPAN,), "ladder", 0.8, "cpsat", _has_few_jobs_on_equal_nodes),
+    Argument("subsets:prove_by_cpsat", (MAKESPAN,), "ladder", 0.5, "cpsat"),
+    Argument("assignment:prove", (MAKESPAN, IMBALANCE), "ladder", 1.0, "cpsat", _has_few_edges),
+    Argument("subsets:prove_by_milp", (MAKESPAN,), "model", 0.5, "milp"),
+]  # fmt: skip
+
+
+class Shares(NamedTuple):
+    """Of one goal's time, for each step. The exact model of the whole instance gets the rest."""
+
+    opening: float
+    graph: float
+    ladder: float
+    graph_seconds: float  # `graph` cannot tell when it has the optimum, so its time is capped
+    with_model: bool
+
+
+EASY_JOBS = 30  # up to here the exact models need little help
+MOST_MODELLED_JOBS = 100  # beyond this the whole model does not improve on the ladder
+MOST_SEARCHED_JOBS = 2000  # beyond this a schedule does not help a bound
+
+
+def shares_for_schedule(arrays: Arrays, objective: str) -> Shares:
+    """For an exact method. On imbalance and flow, its own stages do better than the ladder."""
+    graph, ladder = (0.1, 0.1) if arrays.jobs <= EASY_JOBS else (0.4, 0.6)
+    return Shares(0.2, graph, ladder * (objective == MAKESPAN), _graph_seconds(arrays), True)
+
+
+def shares_for_bound(arrays: Arrays, objective: str, has_schedule: bool) -> Shares:
+    """A schedule only tightens the horizons, and tells the ladder when to stop."""
+    opening = 0.9 if objective == MAKESPAN else 0.4
+    graph = 0.1 * (arrays.jobs <= MOST_SEARCHED_JOBS and not has_schedule)
+    ladder = 0.1 if arrays.jobs <= EASY_JOBS else 0.8
+    return Shares(opening, graph, ladder, _graph_seconds(arrays), arrays.jobs <= MOST_MODELLED_JOBS)
+
+
+def shares_for_best_known(arrays: Arrays) -> Shares:
+    if arrays.jobs <= MOST_MODELLED_JOBS:
+        return shares_for_schedule(arrays, MAKESPAN)
+    return Shares(0.2, 1.0, 0.0, math.inf, False)
+
+
+def _graph_seconds(arrays: Arrays) -> float:
+    return max(0.1, arrays.jobs**2 / (1000 if arrays.jobs <= EASY_JOBS else 200))
+
+
+# Among several goals. Those not named here get equal parts.
+MAIN_GOAL_SHARE = 0.5  # at least, for the first objective with no cap
+FRONT_POINT_SHARE = 0.5
+# A study's reference: a good schedule, a bound on each metric, and then the front.
+SURVEY_SCHEDULE_SHARE, SURVEY_ONLY_SCHEDULE_SHARE = 0.5, 0.7  # the second for makespan alone
+SURVEY_BOUNDS_SHARE = SURVEY_FRONT_SHARE = 0.7
+SURVEY_CAPS = (
+    1.02,
+    1.05,
+    1.1,
+    1.2,
+    1.5,
+)  # times the best makespan, where the front is out of reach

@@ -1,0 +1,49 @@
+"""The gate's verdict as JUnit XML and as Markdown."""
+
+import html
+import re
+from xml.etree import ElementTree
+
+from gpubalance.analysis.gate_result import GateResult
+
+
+def as_junit(verdict: GateResult) -> str:
+    failures = sum(judgement.outcome != "passed" for judgement in verdict.judgements)
+    counts = {"tests": str(len(verdict.judgements)), "failures": str(failures), "errors": "0"}
+    root = ElementTree.Element("testsuites", counts)
+    suite = ElementTree.SubElement(root, "testsuite", counts, name="gpubalance gate")
+    for judgement in verdict.judgements:
+        case = ElementTree.SubElement(
+            suite, "testcase", classname="gate", name=_printable(judgement.name)
+        )
+        if judgement.outcome != "passed":
+            failure = ElementTree.SubElement(
+                case, "failure", type=judgement.outcome, message=judgement.detail
+            )
+            failure.text = "\n".join(map(_printable, judgement.offender_lines()))
+    return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"
+
+
+def as_markdown(verdict: GateResult) -> str:
+    lines = [
+        f"## Gate {verdict.outcome}",
+        "",
+        "| outcome | threshold | measured |",
+        "|---|---|---|",
+    ]
+    lines += [
+        f"| {j.outcome} | {_escaped(j.name)} | {_escaped(j.detail)} |" for j in verdict.judgements
+    ]
+    for judgement in verdict.judgements:
+        if judgement.offenders:
+            lines += ["", f"### {_escaped(judgement.name)}", ""]
+            lines += [f"    {_printable(line)}" for line in judgement.offender_lines()]
+    return "\n".join(lines) + "\n"
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]|$~])", r"\\\1", html.escape(_printable(text), quote=False))

@@ -1,0 +1,101 @@
+"""Every tuning constant of `graph`, in the order of the stages in docs/graph.md.
+
+Judge a change with `python -m benchmarks.graph_gaps`.
+"""
+
+from typing import NamedTuple
+
+SMALL_JOBS = 80  # up to here the search is hot and exact; beyond, cool and on smooth stand-ins
+
+# Shares of the budget, each of what is then left.
+ENERGY_SHARE = 0.2
+QUICK_START_SHARE = 0.4
+SMALL_CONSTRUCTION_SHARE, CONSTRUCTION_SHARE = 0.03, 0.15
+REACH_CAP_SHARE = 0.9  # where no construction met the cap
+LATER_BOUND_SHARE = 0.1
+SMALL_OBJECTIVE_SHARE, OBJECTIVE_SHARE = 0.5, 0.85  # for each objective but the last
+STEPS_PER_ITERATION = 5000  # a step is about one job placed
+STEPS_PER_CONSTRUCTED_JOB = 60
+STEPS_PER_MOVE = 2
+FIXED_LANES = 2  # searches side by side under an iteration budget
+
+# Prices
+UNPRICED_WEIGHT = 0.05  # the LP prices at 0 what is not scarce on average, though it often is
+
+# Reservations
+QUICK_BREADTH, BREADTH = 4, 24  # nodes of each class that a job looks at, when it is not matched
+RESERVED_WIDTH = 0.9  # of a node, on every edge with at least ...
+RESERVED_AFFINITY = 0.9
+
+# Matching
+LOYALTY = 2  # the power of affinity in a job's value
+LEAST_AFFINITY = 0.6  # dearer edges are only for left-over jobs
+SIZE_BONUS = 0.6  # how much more urgent the largest job is than the smallest
+GANG_BONUS = 0.1  # the same for each further node
+PATIENCE = 0.3  # how long a gang may wait for its nodes, as a share of its duration
+CANDIDATES = 24  # the first jobs in a class's queue that fit
+SCANNED = 2000  # how far down the queue to look for them
+SETS = 400  # how many sets of them to try
+PARTNERS = 8  # how many nodes of each class a gang asks
+WAKES = 512  # how often at most a node looks for new arrivals
+
+# Repeats
+MOST_CONSTRUCTIONS = 150  # for each lane; later ones add nothing
+JITTER = 0.01  # on each job's urgency
+LATE_BONUS = 0.12  # added to the urgency of a job that ended late
+FIRST_TARGET = 1.03  # times the bound
+LEFT_OVER = 0.003  # the share of the work that may end after the target
+TARGET_DROP = 0.005  # when nothing does
+DISCOUNT_RANGE = (0.8, 2.0)  # of a class's learned price
+
+# Exchanges: the chance ...
+REORDER = 0.1  # that a job stays on its node
+PUSH = 0.75  # that a moved job displaces one
+LONGER = 0.2  # that a displaced job goes on to a third node
+SECOND = 0.15  # that two jobs make room for one
+TAIL = 0.5  # that a job is picked from the end of its node's sequence
+KEEP = 0.8  # that a job takes the very place of the one it displaces
+GANG_SWAP = 0.3  # that a gang trades with another
+GANG_ALL_NODES = (
+    0.3  # that otherwise it takes new nodes altogether; and the chances up to which ...
+)
+GANG_SAME_TIME, GANG_ONE_NODE = 0.55, 0.7  # one member moves, at the same time or any
+UNPIN = 0.5  # that a move lets the gangs after it shift
+FOCUS = 0.5  # that a move to shorten the makespan starts from a late node
+THRIFT = 0.7  # that it follows the cheaper of two edges
+LIKE = 3  # how many jobs are compared to find a like one to displace
+UNPINNED_NODES = 8  # the most nodes that shifting gangs may draw into a move
+LOOK_BACK = 24  # a job may overtake this many; keeps long sequences from taking quadratic time
+
+# Annealing
+FIRST_CYCLE_STEPS = 1000  # of a small instance, for each chain and pair of jobs
+CYCLE_GROWTH = 1.1
+ROUNDS_PER_CYCLE = 12
+STEPS_PER_SLOT = 500  # in one round
+FEWEST_STEPS, MOST_STEPS = 100_000, 1_000_000  # in one kernel call, which Ctrl-C waits for
+PRESSURE_STEP, PRESSURE_DECAY = 0.05, 0.7  # on a node that holds the makespan, and on the others
+SHARD_NODES, FEWEST_SHARD_NODES = 15, 5
+WHOLE_TYPE_NODES = 64  # up to here, shards keep the nodes of a type together for the gangs
+
+
+class Style(NamedTuple):
+    """How makespan is searched for. Temperatures are shares of an average job's cost."""
+
+    hot: float
+    cold: float
+    ambition: float  # how far from the best makespan towards the bound the target starts
+    late_end: float  # the weights of the same names in `cost_weights.py`
+    work: float
+    early: float
+
+
+SMALL = Style(hot=0.2, cold=0.02, ambition=0.0, late_end=1.5, work=0.4, early=0.0)
+LARGE = Style(hot=0.08, cold=0.006, ambition=0.7, late_end=1.5, work=1.0, early=0.0)
+# Pinned gangs keep a gain in the middle from reaching the end, so early work is its own reward.
+WITH_GANGS = Style(hot=0.02, cold=0.003, ambition=0.6, late_end=4.0, work=0.3, early=2.0)
+
+# Later objectives
+SMALL_TEMPERATURES, TEMPERATURES = (0.3, 0.02), (0.02, 0.001)  # hot and cold
+EARLIER_OBJECTIVE = 30.0  # how much more an earlier objective weighs than the current one
+FIRMNESS_GROWTH = 4.0  # of the cap, over a small instance's cycle
+BAND_WIDTH, BAND_NARROWING = 0.3, 0.2  # as a share of the range of loads, and over a cycle

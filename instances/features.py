@@ -1,0 +1,35 @@
+"""The optional fields that an instance uses, so that no code can ignore a new one in silence.
+
+A field of `Job` or `Node` is a feature once it leaves its default. Whatever must honour the
+features lists those that it knows, and declines an instance that uses another.
+"""
+
+from collections.abc import Set
+from dataclasses import fields
+
+from gpubalance.instances.errors import DeclinedError
+from gpubalance.instances.instance import Instance, derived
+from gpubalance.instances.parts import Job, Node
+
+_ALWAYS = ("name", "demand", "duration", "capacity")
+# Those of the first instance format. Do not extend it: name a new one where it is honoured.
+BASIC = frozenset(
+    {"job gpu_memory", "job nodes", "job release", "job weight", "node gpu_type", "node gpu_memory"}
+)
+
+
+@derived
+def features_of(instance: Instance) -> frozenset[str]:
+    return frozenset(
+        f"{label} {field.name}"
+        for label, kind, parts in (("job", Job, instance.jobs), ("node", Node, instance.nodes))
+        for field in fields(kind)
+        if field.name not in _ALWAYS and any(getattr(p, field.name) != field.default for p in parts)
+    )
+
+
+def require_features(who: str, supported: Set[str], used: Set[str]) -> None:
+    if lacking := sorted(used - supported):
+        raise DeclinedError(
+            f"{who} does not support {', '.join(lacking)}, which this instance uses."
+        )

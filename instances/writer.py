@@ -1,0 +1,67 @@
+"""An instance as the text of its file, and as two tables. Both follow the fields of `Job` and `Node`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields
+from typing import Any, Protocol
+
+from gpubalance.instances.errors import InputError
+from gpubalance.instances.files.documents import document_lines
+from gpubalance.instances.files.table import column_key
+from gpubalance.instances.parts import Job, Node
+
+FORMAT = "gpubalance-instance"
+VERSION = 1
+_DEFAULTS = {kind: {f.name: f.default for f in fields(kind)} for kind in (Job, Node)}
+JOB_COLUMNS = tuple(name for name in _DEFAULTS[Job] if name != "demand")
+NODE_COLUMNS = (*(name for name in _DEFAULTS[Node] if name != "capacity"), "count")
+BY_TYPE = "duration_"
+
+
+class Contents(Protocol):
+    @property
+    def resources(self) -> Sequence[str]: ...
+    @property
+    def nodes(self) -> Sequence[Node]: ...
+    @property
+    def jobs(self) -> Sequence[Job]: ...
+    @property
+    def gpu_sharing(self) -> str: ...
+
+
+def instance_lines(instance: Contents, name: str) -> Iterator[str]:
+    """The file's text in pieces. Fields at their defaults are left out."""
+    head = {"format": FORMAT, "version": VERSION, "name": name}
+    settings = {"resources": instance.resources, "gpu_sharing": instance.gpu_sharing}
+    parts = {"nodes": map(_entry, instance.nodes), "jobs": map(_entry, instance.jobs)}
+    return document_lines(head | settings, parts)
+
+
+def tables_of(instance: Contents) -> list[tuple[list[str], list[list[Any]]]]:
+    """The header and rows of the jobs, and of the nodes, as `import csv` takes them."""
+    resources = list(instance.resources)
+    if clash := [r for r in resources if column_key(r) in (*JOB_COLUMNS, *NODE_COLUMNS)]:
+        raise InputError(f'a table cannot hold the resource "{clash[0]}": a field has that name.')
+    by_type = [job.duration for job in instance.jobs if isinstance(job.duration, Mapping)]
+    types = list(dict.fromkeys(gpu_type for durations in by_type for gpu_type in durations))
+    job_fields, node_fields = JOB_COLUMNS[2:], NODE_COLUMNS[:-1]
+    jobs = [
+        [
+            job.name,
+            *(job.demand.get(r, 0) for r in resources),
+            None if isinstance(job.duration, Mapping) else job.duration,
+            *(job.duration.get(t) if isinstance(job.duration, Mapping) else None for t in types),
+            *(getattr(job, name) for name in job_fields),
+        ]
+        for job in instance.jobs
+    ]
+    nodes = [
+        [*(getattr(n, name) for name in node_fields), *(n.capacity.get(r, 0) for r in resources)]
+        for n in instance.nodes
+    ]
+    job_header = ["name", *resources, "duration", *(BY_TYPE + t for t in types), *job_fields]
+    return [(job_header, jobs), ([*node_fields, *resources], nodes)]
+
+
+def _entry(part: Job | Node) -> dict[str, Any]:
+    defaults = _DEFAULTS[Job if isinstance(part, Job) else Node]
+    return {key: value for key in defaults if (value := getattr(part, key)) != defaults[key]}

@@ -1,0 +1,90 @@
+"""An exact subset: leaving jobs out never raises the least makespan.
+
+Where a few wide jobs decide the makespan the LP is weak, but those jobs alone are easy to solve.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpubalance.instances.arrays import Arrays
+from gpubalance.models.bounds.energy import Energy, energy_in
+from gpubalance.models.cpsat.size import intervals
+from gpubalance.models.stages import Minimise, Stage
+from gpubalance.schedules.budget import Budget
+from gpubalance.schedules.goal import MAKESPAN, Goal
+from gpubalance.schedules.incumbent import Incumbent
+from gpubalance.schedules.plan import Plan
+from gpubalance.schedules.store import Store
+
+_MOST_INTERVALS = 8000
+_SHARE_PER_SUBSET = 0.3
+
+
+def prove_by_cpsat(incumbent: Incumbent, budget: Budget) -> None:
+    from gpubalance.models.cpsat.search import minimise
+
+    prove(incumbent, budget, minimise, (6, 11, 16, 22, 30, 42, 60, 90, 140, 220))
+
+
+def prove_by_milp(incumbent: Incumbent, budget: Budget, **parameters: Any) -> None:
+    from gpubalance.models.milp.search import minimise
+
+    prove(incumbent, budget, partial(minimise, **parameters), range(5, 11))
+
+
+def prove(incumbent: Incumbent, budget: Budget, minimise: Minimise, sizes: Sequence[int]) -> None:
+    """Growing sets of the hardest jobs, by several measures, until each stops being solved."""
+    arrays, energy, tried = incumbent.arrays, energy_in(incumbent.store), set()
+    growing = [_subsets(arrays, order, sizes) for order in _orders(arrays, energy)]
+    while growing:
+        for subsets in list(growing):
+            if budget.spent or incumbent.settled(MAKESPAN):
+                return
+            jobs = next(subsets, None)
+            if jobs is not None and jobs.tobytes() in tried:
+                continue
+            share = budget.share(_SHARE_PER_SUBSET)
+            if jobs is not None and _solve(incumbent, jobs, share, minimise):
+                tried.add(jobs.tobytes())
+            else:
+                growing.remove(subsets)
+
+
+def _orders(arrays: Arrays, energy: Energy) -> Iterator[np.ndarray]:
+    """Jobs, the hardest first: by priced work, by width, and by gang size."""
+
+    def least(amount: np.ndarray) -> np.ndarray:
+        return np.where(arrays.eligible, amount, np.inf).min(axis=1)
+
+    area = least(arrays.width * arrays.duration) * arrays.gang
+    if arrays.gang.max() > 1:
+        yield np.lexsort((-area, -arrays.gang))
+    yield np.argsort(-area, kind="stable")
+    yield np.lexsort((-area, -least(arrays.width).round(1)))
+    yield np.lexsort((-area, -least(energy.rates(arrays) * arrays.duration) * arrays.gang))
+
+
+def _subsets(arrays: Arrays, order: np.ndarray, sizes: Sequence[int]) -> Iterator[np.ndarray]:
+    largest_gangs = int((arrays.gang[order] == arrays.gang.max()).cumprod().sum())
+    for size in sorted({*sizes, min(largest_gangs, max(sizes))}):
+        jobs = np.sort(order[:size])
+        if 1 < size < arrays.jobs and intervals(arrays.of_jobs(jobs)) <= _MOST_INTERVALS:
+            yield jobs
+
+
+def _solve(incumbent: Incumbent, jobs: np.ndarray, budget: Budget, minimise: Minimise) -> bool:
+    """Raise the bound with these jobs alone. False if they were not solved in time."""
+    # The subset's makespan only matters above the known bound, so its search may stop there.
+    arrays, known = incumbent.arrays, incumbent.store.bound(MAKESPAN, {})
+    part = Incumbent(Store(arrays.of_jobs(jobs), [known] if known else []), Goal((MAKESPAN,)))
+    part.listener = incumbent.take_bounds
+    if incumbent.plan:
+        slots = np.isin(arrays.slot_job, jobs)
+        start, node, devices = incumbent.plan
+        part.offer(Plan(start[jobs], node[slots], devices[slots]))
+    if not part.settled(MAKESPAN):
+        minimise(Stage(part, MAKESPAN, f"exact subset of {len(jobs)} jobs"), budget)
+    return part.settled(MAKESPAN)

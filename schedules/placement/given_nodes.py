@@ -1,0 +1,84 @@
+"""Start jobs as early as they fit, on nodes that are already chosen."""
+
+import numpy as np
+
+from gpubalance.instances.arrays import Arrays
+from gpubalance.schedules.placement.kernels import inlined, kernel
+from gpubalance.schedules.placement.packed import Packed, pack
+from gpubalance.schedules.placement.timeline import (
+    NEVER,
+    Timeline,
+    earliest_start,
+    new_timeline,
+    place,
+    release,
+)
+from gpubalance.schedules.plan import Plan, copy_plan
+
+_JOBS_PER_SLICE = 2000
+_LOOK_BACK = 500  # jobs for each node; keeps very long queues from taking quadratic time
+
+
+def start_in_order(packed: Packed, plan: Plan, order: np.ndarray) -> Plan:
+    """Each job in turn, as early as it fits on its nodes. Devices that are set are kept."""
+    return _started(packed, plan, order, np.zeros(len(order), np.int64))
+
+
+def rebuilt(arrays: Arrays, choices: Plan) -> Plan:
+    """A valid plan on a solver's nodes and devices, whatever tolerances its starts leaned on."""
+    order = np.lexsort((-arrays.fastest, arrays.release, choices.start))
+    return start_in_order(pack(arrays), choices, order)
+
+
+def shift_left(packed: Packed, plan: Plan) -> Plan:
+    """A valid plan with needless idle time removed. No job starts later than it did."""
+    order = np.argsort(plan.start, kind="stable")
+    behind = np.arange(len(order)) - _LOOK_BACK * len(packed.node_class)
+    return _started(packed, plan, order, np.where(behind < 0, 0, plan.start[order][behind.clip(0)]))
+
+
+@inlined
+def start_on_nodes(packed: Packed, timeline: Timeline, plan: Plan, job: int, first: int) -> int:
+    """Place the job when all its nodes first have room together. Returns its end."""
+    first_slot, gang = packed.jobs[job].first_slot, packed.jobs[job].gang
+    start, agreed, slot = max(first, packed.jobs[job].release), 0, first_slot
+    while agreed < gang:
+        earliest, devices = earliest_start(
+            packed, timeline, plan.node[slot], job, start, NEVER, plan.devices[slot]
+        )
+        agreed = agreed + 1 if earliest == start else 1
+        start, slot = earliest, slot + 1 if slot + 1 < first_slot + gang else first_slot
+    plan.start[job] = end = start
+    for slot in range(first_slot, first_slot + gang):
+        node = plan.node[slot]
+        if gang > 1:
+            _, devices = earliest_start(
+                packed, timeline, node, job, start, start, plan.devices[slot]
+            )
+        plan.devices[slot] = devices
+        end = place(packed, timeline, node, job, start, devices)
+    return end
+
+
+@kernel
+def start_job(packed: Packed, timeline: Timeline, plan: Plan, job: int, first: int) -> int:
+    return start_on_nodes(packed, timeline, plan, job, first)
+
+
+def _started(packed: Packed, plan: Plan, order: np.ndarray, floors: np.ndarray) -> Plan:
+    plan, timeline = copy_plan(plan), new_timeline(packed)
+    for first in range(0, len(order), _JOBS_PER_SLICE):
+        part = slice(first, first + _JOBS_PER_SLICE)
+        _start_each(packed, timeline, plan, order[part], floors[part])
+    return plan
+
+
+@kernel
+def _start_each(
+    packed: Packed, timeline: Timeline, plan: Plan, order: np.ndarray, floors: np.ndarray
+) -> None:
+    for position, job in enumerate(order):
+        first_slot = packed.jobs[job].first_slot
+        for slot in range(first_slot, first_slot + packed.jobs[job].gang):
+            release(timeline, plan.node[slot], floors[position])
+        start_on_nodes(packed, timeline, plan, job, floors[position])

@@ -1,0 +1,212 @@
+"""What is free on each node over time: fit, place, release and earliest start.
+
+A node's timeline is a linked list of segments, each a row of one table. The last segment is idle
+and never ends. Row n is the first segment of node n.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubalance.schedules.placement.kernels import inlined, kernel
+from gpubalance.schedules.placement.packed import DEVICE_GUARD, Packed
+
+NEVER = 1 << 61
+ANY_DEVICES = 0
+# The columns of a segment. After the words of FREE comes one word for each shared device.
+BEGIN, END, NEXT, BUSY_DEVICES, WHOLE_DEVICES, FREE = range(6)
+
+
+class Timeline(NamedTuple):
+    segments: np.ndarray  # [segment, column]
+    head: np.ndarray  # [node] its current segment; the last entry counts the rows in use
+
+
+def new_timeline(packed: Packed) -> Timeline:
+    """Empty nodes, with room for every job once."""
+    nodes = len(packed.node_class)
+    rows = nodes + 2 * int(packed.jobs["gang"].sum())
+    columns = FREE + len(packed.guard) + int(packed.classes["devices"].max())
+    timeline = Timeline(np.empty((rows, columns), np.int64), np.empty(nodes + 1, np.int64))
+    clear(packed, timeline, np.arange(nodes))
+    return timeline
+
+
+@kernel
+def clear(packed: Packed, timeline: Timeline, nodes: np.ndarray) -> None:
+    """Start afresh with these nodes idle. All others become unusable."""
+    segments, words = timeline.segments, len(packed.guard)
+    timeline.head[-1] = len(packed.node_class)
+    for node in nodes:
+        node_class = packed.node_class[node]
+        timeline.head[node] = node
+        segments[node, BEGIN], segments[node, END], segments[node, NEXT] = 0, NEVER, -1
+        segments[node, BUSY_DEVICES] = segments[node, WHOLE_DEVICES] = 0
+        for word in range(words):
+            segments[node, FREE + word] = packed.idle[node_class, word]
+        for column in range(FREE + words, segments.shape[1]):
+            segments[node, column] = packed.classes[node_class].idle_device
+
+
+@inlined
+def release(timeline: Timeline, node: int, time: int) -> int:
+    """Skip what ends by `time`, and return the segment that holds it."""
+    timeline.head[node] = _segment_at(timeline.segments, timeline.head[node], time)
+    return timeline.head[node]
+
+
+@inlined
+def has_room(packed: Packed, segments: np.ndarray, segment: int, job: int) -> bool:
+    """Whether the job's demand is free during one segment, devices aside."""
+    lacking = 0
+    for word in range(len(packed.guard)):
+        lacking |= ~(segments[segment, FREE + word] - packed.need[job, word]) & packed.guard[word]
+    return lacking == 0
+
+
+@inlined
+def earliest_start(
+    packed: Packed, timeline: Timeline, node: int, job: int, first: int, last: int, among: int
+) -> tuple[int, int]:
+    """The earliest start from `first` to `last` and its devices, or NEVER.
+
+    The job must be eligible. `among` restricts its devices, unless it is ANY_DEVICES.
+    """
+    segments, node_class = timeline.segments, packed.node_class[node]
+    duration = packed.duration[job, node_class]
+    takes_devices = packed.jobs[job].whole_devices | packed.jobs[job].device_need
+    start = first
+    opening = segment = _segment_at(segments, timeline.head[node], start)
+    while start <= last:
+        if has_room(packed, segments, segment, job):
+            if segments[segment, END] < start + duration:
+                segment = segments[segment, NEXT]
+                continue
+            if not takes_devices:
+                return start, 0
+            devices = _choose_devices(packed, segments, opening, segment, node_class, job, among)
+            if devices:
+                return start, devices
+            segment = opening
+        start = segments[segment, END]
+        opening = segment = segments[segment, NEXT]
+    return NEVER, 0
+
+
+@inlined
+def place(packed: Packed, timeline: Timeline, node: int, job: int, start: int, devices: int) -> int:
+    """Take the job's demand from `start` on, where it must fit. Returns its end."""
+    end = start + packed.duration[job, packed.node_class[node]]
+    occupy(packed, timeline, node, job, start, end, devices)
+    return end
+
+
+@inlined
+def occupy(
+    packed: Packed, timeline: Timeline, node: int, job: int, start: int, end: int, devices: int
+) -> None:
+    """Take the job's demand over a part of its run."""
+    segments, node_class = timeline.segments, packed.node_class[node]
+    segment = _segment_at(segments, timeline.head[node], start)
+    if segments[segment, BEGIN] < start:
+        _split(timeline, segment, start)
+        segment = segments[segment, NEXT]
+    while True:
+        _split(timeline, segment, end)
+        for word in range(len(packed.guard)):
+            segments[segment, FREE + word] -= packed.need[job, word]
+        if devices:
+            _take_devices(packed, segments, segment, node_class, job, devices)
+        if segments[segment, END] == end:
+            return
+        segment = segments[segment, NEXT]
+
+
+@inlined
+def _segment_at(segments: np.ndarray, segment: int, time: int) -> int:
+    while segments[segment, END] <= time:
+        segment = segments[segment, NEXT]
+    return segment
+
+
+@inlined
+def _split(timeline: Timeline, segment: int, time: int) -> None:
+    """Make the segment end at `time`, if it runs past it."""
+    segments = timeline.segments
+    if segments[segment, END] > time:
+        rest = timeline.head[-1]
+        timeline.head[-1] += 1
+        for column in range(segments.shape[1]):
+            segments[rest, column] = segments[segment, column]
+        segments[rest, BEGIN] = time
+        segments[segment, END], segments[segment, NEXT] = time, rest
+
+
+@inlined
+def _choose_devices(
+    packed: Packed,
+    segments: np.ndarray,
+    first: int,
+    last: int,
+    node_class: int,
+    job: int,
+    among: int,
+) -> int:
+    """Devices that can take the job from segment `first` to `last`, or 0."""
+    busy, whole = segments[last, BUSY_DEVICES], segments[last, WHOLE_DEVICES]
+    segment = first
+    while segment != last:
+        busy |= segments[segment, BUSY_DEVICES]
+        whole |= segments[segment, WHOLE_DEVICES]
+        segment = segments[segment, NEXT]
+    count = packed.classes[node_class].devices
+    present = among if among != ANY_DEVICES else (2 << (count - 1)) - 1
+    if packed.jobs[job].whole_devices:
+        return _lowest_bits(present & ~busy, packed.jobs[job].whole_devices)
+    need = packed.jobs[job].device_need & packed.classes[node_class].need_mask
+    chosen, tightest = _lowest_bits(present & ~busy, 1), NEVER
+    for device in range(count):
+        if (present & busy & ~whole) >> device & 1:
+            left = _left_on_device(segments, first, last, FREE + len(packed.guard) + device, need)
+            if left < tightest:
+                chosen, tightest = 1 << device, left
+    return chosen
+
+
+@inlined
+def _left_on_device(segments: np.ndarray, segment: int, last: int, column: int, need: int) -> int:
+    """The least share that the job would leave on a device, or NEVER if it does not fit."""
+    least = NEVER
+    while True:
+        left = segments[segment, column] - need
+        if ~left & DEVICE_GUARD:
+            return NEVER
+        least = min(least, left & ((DEVICE_GUARD & -DEVICE_GUARD) - 1))
+        if segment == last:
+            return least
+        segment = segments[segment, NEXT]
+
+
+@inlined
+def _lowest_bits(bits: int, count: int) -> int:
+    rest = bits
+    for _ in range(count):
+        if not rest:
+            return 0
+        rest ^= rest & -rest  # `rest - 1` would overflow at device 63
+    return bits ^ rest
+
+
+@inlined
+def _take_devices(
+    packed: Packed, segments: np.ndarray, segment: int, node_class: int, job: int, devices: int
+) -> None:
+    segments[segment, BUSY_DEVICES] |= devices
+    if packed.jobs[job].whole_devices:
+        segments[segment, WHOLE_DEVICES] |= devices
+        return
+    device = 0
+    while not devices >> device & 1:
+        device += 1
+    need = packed.jobs[job].device_need & packed.classes[node_class].need_mask
+    segments[segment, FREE + len(packed.guard) + device] -= need

@@ -1,0 +1,120 @@
+"""Reading results, and schedules from any source."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from gpubalance.instances.errors import InputError, located
+from gpubalance.instances.files.documents import STRICT, read_document, validate
+from gpubalance.instances.files.text import PathLike
+from gpubalance.schedules.bound import Bound
+from gpubalance.schedules.result import FORMAT, VERSION, Gap, ObjectiveValue, Result, Status
+from gpubalance.schedules.schedule import Placement, Schedule
+from gpubalance.schedules.table_reader import read_schedule
+
+
+class _PlacementEntry(BaseModel):
+    model_config = STRICT
+    job: str
+    node: str
+    start: int | float
+    end: int | float | None = None
+    devices: list[int] | None = None
+
+
+class BoundEntry(BaseModel):
+    model_config = STRICT
+    objective: str
+    value: int | float | None
+    argument: str
+    caps: dict[str, int | float]
+
+    def bound(self) -> Bound:
+        value = math.inf if self.value is None else self.value
+        return Bound(self.objective, value, self.argument, self.caps)
+
+
+class _ResultFile(BaseModel):
+    # Other tools write results too, and may add what they like beside the placements.
+    model_config = ConfigDict(extra="ignore")
+    instance: str = ""
+    method: str = ""
+    status: Status = "feasible"
+    objectives: list[ObjectiveValue] = []
+    metrics: dict[str, Any] = {}
+    seconds: float = 0.0
+    reason: str | None = None
+    online: bool = False
+    interrupted: bool = False
+    schedule_from_start: bool = False
+    bounds: list[BoundEntry] = []
+    gaps: dict[str, Gap] = {}
+    history: list[dict[str, float]] = []
+    settings: dict[str, Any] = {}
+    versions: dict[str, str] = {}
+    placements: list[_PlacementEntry]
+
+
+def load_result(path: PathLike) -> Result:
+    """Read a result file as it was written. `check` judges its schedule.
+
+    Raises:
+        InputError: Naming the file, the place and the cause.
+    """
+    data = read_document(path, FORMAT, VERSION)
+    with located(path):
+        fields = dict(vars(validate(_ResultFile, data)))
+    fields["schedule"] = Schedule([_placement(vars(entry)) for entry in fields.pop("placements")])
+    fields["bounds"] = [entry.bound() for entry in fields["bounds"]]
+    return Result(**fields)
+
+
+def as_schedule(source: Any) -> Schedule:
+    """A schedule from a result, a file of either kind, a DataFrame, or rows of job, node, start."""
+    if isinstance(source, Result):
+        return source.schedule
+    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".json":
+        return load_result(source).schedule
+    if isinstance(source, str | os.PathLike) or hasattr(source, "itertuples"):
+        return read_schedule(source)
+    if not isinstance(source, Iterable) or isinstance(source, Mapping):
+        raise InputError(f"expected a schedule or rows of (job, node, start), not {source!r:.80}.")
+    return Schedule([_placement(row) for row in source])
+
+
+def name_of(part: Any) -> str:
+    """A job or node may be given as itself or by name."""
+    if not isinstance(name := getattr(part, "name", part), str):
+        raise InputError(f"expected a job, a node or its name, not {part!r:.80}.")
+    return str(name)
+
+
+def _placement(row: Any) -> Placement:
+    try:
+        if not isinstance(row, Placement):
+            row = Placement(**row) if isinstance(row, Mapping) else Placement(*row)
+        devices = None if row.devices is None else tuple(row.devices)
+    except TypeError:
+        raise InputError(f"expected (job, node, start), not {row!r:.80}.") from None
+    if not all(isinstance(device, Integral) for device in devices or ()):
+        raise InputError(f"devices must be whole numbers, not {devices!r:.80}.")
+    return Placement(
+        name_of(row.job),
+        name_of(row.node),
+        _time(row.start),
+        None if row.end is None else _time(row.end),
+        None if devices is None else tuple(map(int, devices)),
+    )
+
+
+def _time(time: Any) -> float:
+    if type(time) in (int, float):
+        return time
+    if not isinstance(time, Real):
+        raise InputError(f"a time must be a number, not {time!r:.80}.")
+    return int(time) if isinstance(time, Integral) else float(time)

@@ -1,0 +1,235 @@
+"""The judge of every schedule. It reads only the `Instance`, and shares no code with a method."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+from gpubalance.instances.features import BASIC, features_of, require_features
+from gpubalance.instances.instance import Instance, job_positions, node_positions, unrounded_job
+from gpubalance.instances.limits import MAX_TIME
+from gpubalance.instances.parts import GPU, Job, Node
+from gpubalance.instances.units import AMOUNT_SCALE, TIME_SCALE, millionths, thousandths, unscaled
+from gpubalance.schedules.schedule import Placement, Schedule
+
+
+@dataclass(frozen=True)
+class Violation:
+    """One way in which a schedule is invalid.
+
+    Attributes:
+        kind: A short name for scripts, such as "capacity" or "release".
+        message: The place and the cause.
+        jobs: The jobs involved.
+        node: The node involved, if there is one.
+        from_rounding: True if it arises only because times are rounded up to 3 decimals.
+    """
+
+    kind: str
+    message: str
+    jobs: tuple[str, ...] = ()
+    node: str | None = None
+    from_rounding: bool = False
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class _Run(NamedTuple):
+    job: Job
+    start: int
+    end: int
+    devices: Sequence[int] | None
+
+
+class _Clock(NamedTuple):
+    """How times become integers, and which version of a job supplies them."""
+
+    scale: int
+    count: Callable[[float], int]
+    job: Callable[[str], Job]
+
+
+_NAMED_JOBS = 20
+
+
+def find_violations(instance: Instance, schedule: Schedule) -> list[Violation]:
+    """Every violation; none for a valid schedule."""
+    require_features("the checker", BASIC, features_of(instance))
+    violations = list(
+        _violations(instance, schedule, _Clock(TIME_SCALE, thousandths, instance.job))
+    )
+    if not violations:
+        return []
+    unrounded = _Clock(
+        10**9,
+        lambda time: round(Decimal(repr(float(time))) * 10**9),
+        partial(unrounded_job, instance),
+    )
+    real = {
+        (v.kind, v.node, job) for v in _violations(instance, schedule, unrounded) for job in v.jobs
+    }
+    return [
+        violation
+        if any((violation.kind, violation.node, job) in real for job in violation.jobs)
+        else replace(
+            violation,
+            message=f"{violation} This is caused by rounding times up to 3 decimals.",
+            from_rounding=True,
+        )
+        for violation in violations
+    ]
+
+
+def _violations(instance: Instance, schedule: Schedule, clock: _Clock) -> Iterator[Violation]:
+    by_job: dict[str, list[Placement]] = defaultdict(list)
+    by_node: dict[str, list[_Run]] = defaultdict(list)
+    for placement in schedule:
+        by_job[placement.job].append(placement)
+        faults = list(_unreadable(instance, placement))
+        if not faults:
+            job, node = clock.job(placement.job), instance.node(placement.node)
+            faults = list(_device_list(instance, job, node, placement.devices))
+            devices = None if faults or instance.gpu_sharing == "pooled" else placement.devices
+            faults += _misplaced(job, node, placement, clock)
+            if duration := job.duration_on(node.gpu_type):
+                start = clock.count(placement.start)
+                by_node[node.name].append(_Run(job, start, start + clock.count(duration), devices))
+        for kind, cause in faults:
+            message = f'job "{placement.job}" on node "{placement.node}": {cause}.'
+            yield Violation(kind, message, (placement.job,), placement.node)
+    for job in instance.jobs:
+        for kind, cause in _miscounted(instance, job, by_job[job.name], clock):
+            yield Violation(kind, f'job "{job.name}": {cause}.', (job.name,))
+    for name, runs in by_node.items():
+        yield from _over_capacity(instance, instance.node(name), runs, clock)
+        yield from _over_devices(instance.node(name), runs, clock)
+
+
+def _unreadable(instance: Instance, placement: Placement) -> Iterator[tuple[str, str]]:
+    if placement.job not in job_positions(instance):
+        yield "unknown_job", "the instance has no such job"
+    if placement.node not in node_positions(instance):
+        yield "unknown_node", "the instance has no such node"
+    if not (_is_time(placement.start) and _is_time(placement.end or 0)):
+        yield "time", f"start and end must be finite and at most {MAX_TIME:.0e}"
+
+
+def _is_time(time: float) -> bool:
+    return abs(time) <= MAX_TIME
+
+
+def _misplaced(job: Job, node: Node, at: Placement, clock: _Clock) -> Iterator[tuple[str, str]]:
+    start = clock.count(at.start)
+    if start < clock.count(job.release) or at.start < -1e-9:
+        yield "release", f"starts at {at.start}, before its release at {job.release}"
+    if job.gpu_memory > (math.inf if node.gpu_memory is None else node.gpu_memory):
+        yield "gpu_memory", f"needs gpu_memory {job.gpu_memory}, but the node has {node.gpu_memory}"
+    duration = job.duration_on(node.gpu_type)
+    if duration is None:
+        yield "gpu_type", f"has no duration on GPU type {node.gpu_type}"
+    elif at.end is not None:
+        # A start and a duration that were each rounded up may pass the rounded end by one step.
+        slack = 0 if start == round(at.start * clock.scale, 3) and clock.scale == TIME_SCALE else 1
+        if abs(start + clock.count(duration) - clock.count(at.end)) > slack:
+            yield "duration", f"runs from {at.start} to {at.end}, but takes {duration} there"
+
+
+def _device_list(
+    instance: Instance, job: Job, node: Node, devices: Sequence[int] | None
+) -> Iterator[tuple[str, str]]:
+    if instance.gpu_sharing == "pooled" or not (devices or instance.shares_devices):
+        return
+    needed, present = math.ceil(job.demand.get(GPU, 0)), node.capacity.get(GPU, 0)
+    if not devices:
+        if needed:
+            yield "devices_missing", "names no devices, which it must where jobs share GPUs"
+    elif len(devices) != needed or len(set(devices)) != needed:
+        yield "device_count", f"needs {needed} distinct device(s), but names {list(devices)}"
+    elif not all(0 <= device < present for device in devices):
+        yield "device_range", f"names devices {list(devices)}, but the node has {present}, from 0"
+
+
+def _miscounted(
+    instance: Instance, job: Job, placements: list[Placement], clock: _Clock
+) -> Iterator[tuple[str, str]]:
+    if not placements:
+        yield "missing", "is not scheduled"
+    elif len(placements) != job.nodes:
+        yield "node_count", f"needs {job.nodes} node(s), but is placed {len(placements)} time(s)"
+    if len(placements) < 2 or job.nodes == 1:
+        return
+    names = [placement.node for placement in placements]
+    if len(set(names)) < len(names):
+        yield "gang_nodes", f"needs distinct nodes, but is on {', '.join(names)}"
+    if len({clock.count(p.start) for p in placements if _is_time(p.start)}) > 1:
+        yield "gang_start", f"must start at once, but starts at {[p.start for p in placements]}"
+    types = {instance.node(n).gpu_type for n in names if n in node_positions(instance)}
+    if len(types) > 1:
+        yield "gang_type", f"needs one GPU type, but is on {', '.join(sorted(types))}"
+
+
+def _over_capacity(
+    instance: Instance, node: Node, runs: list[_Run], clock: _Clock
+) -> Iterator[Violation]:
+    for resource in instance.resources:
+        uses = [(run, run.job.demand.get(resource, 0)) for run in runs]
+        capacity = node.capacity.get(resource, 0)
+        yield from _overloads("capacity", node, resource, uses, capacity, clock)
+
+
+def _over_devices(node: Node, runs: list[_Run], clock: _Clock) -> Iterator[Violation]:
+    by_device: dict[int, list[_Run]] = defaultdict(list)
+    for run in runs:
+        for device in run.devices or ():
+            by_device[device].append(run)
+    for device, users in sorted(by_device.items()):
+        shares = [(run, min(run.job.demand[GPU], 1)) for run in users]
+        yield from _overloads("device_share", node, f"device {device}", shares, 1, clock)
+        if node.gpu_memory is not None:
+            memory = [(run, run.job.gpu_memory) for run in users]
+            what = f"the memory of device {device}"
+            yield from _overloads("device_memory", node, what, memory, node.gpu_memory, clock)
+
+
+def _overloads(
+    kind: str,
+    node: Node,
+    what: str,
+    uses: Iterable[tuple[_Run, float]],
+    capacity: float,
+    clock: _Clock,
+) -> Iterator[Violation]:
+    """One violation for each moment at which a start takes the total past the capacity."""
+    events = []
+    for index, (run, amount) in enumerate(uses):
+        if amount:
+            events += [(run.start, True, index, run, amount), (run.end, False, index, run, amount)]
+    events.sort(key=lambda event: event[:3])
+    running: dict[int, str] = {}
+    total, limit = 0, millionths(capacity)
+    for position, (time, starts, index, run, amount) in enumerate(events):
+        total += millionths(amount) if starts else -millionths(amount)
+        if not starts:
+            running.pop(index, None)
+            continue
+        running[index] = run.job.name
+        last_at_this_time = position + 1 == len(events) or events[position + 1][0] > time
+        if total > limit and last_at_this_time:
+            jobs, text = _latest(running)
+            message = (
+                f'node "{node.name}" at time {unscaled(time, clock.scale)}: {text} need '
+                f"{unscaled(total, AMOUNT_SCALE)} of {what}, but there is {capacity}."
+            )
+            yield Violation(kind, message, jobs, node.name)
+
+
+def _latest(running: dict[int, str]) -> tuple[tuple[str, ...], str]:
+    """The jobs that started last, so that a message stays short however many overlap."""
+    names = tuple(islice(reversed(running.values()), _NAMED_JOBS))[::-1]
+    more = f" and {len(running) - len(names):,} more" if len(running) > len(names) else ""
+    return names, "jobs " + ", ".join(f'"{name}"' for name in names) + more

@@ -1,0 +1,136 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gpubalance as gb
+from gpubalance.instances.arrays import arrays_of
+from gpubalance.models.bounds import energy, subsets
+from gpubalance.models.bounds.energy import solve_energy
+from gpubalance.models.cpsat import search as cpsat
+from gpubalance.models.milp import search as milp
+from gpubalance.models.shares import Share, dual_feasible, lifted_shares
+from gpubalance.references.strategy import ARGUMENTS
+from gpubalance.schedules.bound import require_consistent
+from gpubalance.schedules.budget import Budget
+from gpubalance.schedules.incumbent import Incumbent
+from tests import brute_force
+from tests.helpers import argue, incumbent_for, instance_of, job, node
+from tests.strategies import instances
+
+BUDGET = Budget(iterations=10_000)
+TABLE = {argument.target: argument for argument in ARGUMENTS}
+ONE_GPU, TWO_TYPES = node(gpu=1), [node("A", gpu=1), node("B", gpu=1)]
+# Neighbours in a ring of five share a resource, so at most two of the five run at once.
+RING = [job(2, **{f"r{i}": 1, f"r{(i + 1) % 5}": 1}) for i in range(5)]
+# Three long jobs on two nodes, behind which seven short ones hide from the LP.
+THREE_ON_TWO = [job(10, gpu=1)] * 3 + [job(0.001, gpu=1)] * 7
+TIGHT = [
+    ("longest_job:prove", "makespan", [ONE_GPU] * 2, [job(7, release=2, gpu=1), job(1, gpu=1)], 9),
+    ("energy:prove", "makespan", [node(gpu=10)], [job(10, gpu=6)] * 3, 30),
+    # The larger node's load is at most 1/2 and the smaller one's 0, over an even load of 2/5.
+    ("balance:prove", "imbalance", [node(gpu=4), ONE_GPU], [job(1, gpu=2), job(1)], 1.25),
+    ("busy_time:prove", "flow", [ONE_GPU], [job(d, gpu=1) for d in (1, 2, 3)], 10 / 3),
+    # The LP would put a sliver of each job on the slow node.
+    ("slow_placements:prove", "makespan", TWO_TYPES, [job({"A": 10, "B": 50}, gpu=1)] * 3, 30),
+    ("configurations:prove", "makespan", [node(**{f"r{i}": 1 for i in range(5)})], RING, 6),
+    ("subsets:prove_by_cpsat", "makespan", [ONE_GPU] * 2, THREE_ON_TWO, 20),
+    ("subsets:prove_by_milp", "makespan", [ONE_GPU] * 2, THREE_ON_TWO, 20),
+    ("assignment:prove", "makespan", [ONE_GPU] * 2, THREE_ON_TWO, 20),
+]
+
+
+def assert_valid(bounds, values):
+    for each in values:
+        require_consistent(bounds, each)
+
+
+@given(instances(), st.integers(0, 3))
+def test_no_argument_passes_the_optimum_in_its_scope(instance, position):
+    values = brute_force.all_values(instance)
+    caps = [None, *sorted({each["makespan"] for each in values})]
+    for argument in ARGUMENTS:
+        for objective in argument.objectives:
+            assert_valid(argue(argument, instance, objective, caps[position % len(caps)]), values)
+
+
+@pytest.mark.parametrize(("target", "objective", "nodes", "jobs", "optimum"), TIGHT)
+def test_each_argument_reaches_the_optimum_where_it_is_tight(
+    target, objective, nodes, jobs, optimum
+):
+    bounds = argue(TABLE[target], instance_of(nodes, jobs), objective)
+    assert max(bound.value for bound in bounds) == pytest.approx(optimum, abs=1e-5)
+
+
+def test_every_argument_has_such_an_instance():
+    assert {target for target, *_ in TIGHT} == set(TABLE)
+
+
+@given(instances())
+def test_the_configuration_lp_is_valid_on_equal_nodes(instance):
+    cluster = [node(gpu=2, cpu=4)] * len(instance.nodes)
+    batch = [replace(each, duration=each.duration_on("A"), nodes=1) for each in instance.jobs]
+    instance = instance_of(cluster, [*batch[:3], job(2, cpu=1)])
+    (bound,) = argue(TABLE["configurations:prove"], instance, "makespan")
+    assert bound.value > 0
+    assert_valid([bound], brute_force.all_values(instance))
+
+
+@given(instances(), st.sampled_from([cpsat.minimise, milp.minimise]))
+def test_exact_subsets_are_valid(instance, minimise):
+    incumbent = incumbent_for(instance)
+    energy.prove(Incumbent(incumbent.store.fork(), incumbent.goal), BUDGET)
+    subsets.prove(incumbent, BUDGET, minimise, (2, 3))
+    assert bool(incumbent.store.bounds) == (len(instance.jobs) > 2)
+    assert_valid(incumbent.store.bounds, brute_force.all_values(instance))
+
+
+@given(
+    st.integers(1, 60).flatmap(
+        lambda c: st.tuples(st.just(c), st.lists(st.integers(0, c), min_size=2, max_size=8))
+    )
+)
+def test_sizes_that_fit_still_fit_when_lifted(case):
+    capacity, sizes = case[0], np.array(case[1])
+    choices = np.array(list(np.ndindex(*[2] * len(sizes))))
+    fitting = choices[choices @ sizes <= capacity]
+    for weight, limit in dual_feasible(Share(sizes, capacity)):
+        assert (fitting @ weight <= limit).all()
+
+
+@given(instances())
+def test_jobs_that_run_together_weigh_at_most_one_in_every_share(instance):
+    arrays = arrays_of(instance)
+    together = {
+        (
+            at.node.name,
+            tuple(
+                sorted(
+                    r.job.name for r in runs if r.node is at.node and r.start <= at.start < r.end
+                )
+            ),
+        )
+        for runs in brute_force.schedules(instance)
+        for at in runs
+    }
+    for position, index in enumerate(arrays.node_index):
+        sets = [[int(name[1:]) for name in names] for on, names in together if on == f"n{index}"]
+        for weight, capacity in lifted_shares(arrays, arrays.node_class[position]):
+            assert all(weight[jobs].sum() <= capacity for jobs in sets)
+
+
+def test_the_lp_matches_a_direct_solve():
+    from scipy.optimize import linprog
+
+    arrays = arrays_of(gb.generate("mixed", jobs=300, nodes=9, seed=4))
+    job_of, class_of = np.nonzero(arrays.eligible)
+    work = arrays.demand[job_of].T * arrays.duration[job_of, class_of]
+    rows = [
+        [*(work[r] * (class_of == c) / (arrays.capacity[c, r] * arrays.class_size[c])), -1]
+        for c, r in np.ndindex(arrays.capacity.shape)
+    ]
+    once = np.c_[np.equal.outer(np.arange(arrays.jobs), job_of), np.zeros(arrays.jobs)]
+    direct = linprog([0] * len(job_of) + [1], rows, np.zeros(len(rows)), once, np.ones(arrays.jobs))
+    assert solve_energy(arrays, BUDGET).ticks == pytest.approx(direct.fun, rel=1e-5)

@@ -1,0 +1,128 @@
+"""The prover and its store, through `bound`, `compare` and `pareto`."""
+
+from collections import Counter
+from itertools import combinations
+
+import numpy as np
+import pytest
+from hypothesis import given
+
+import gpubalance as gb
+from gpubalance.evaluation.pareto import find_front
+from gpubalance.instances.arrays import arrays_of
+from gpubalance.methods.registry import find_method
+from gpubalance.methods.warm_up import warm_up_graph
+from gpubalance.models.bounds import balance, energy
+from gpubalance.references import strategy
+from gpubalance.references.gaps import gap_of
+from gpubalance.references.prover import Prover
+from gpubalance.schedules.budget import Budget
+from gpubalance.schedules.store import Store
+from tests import brute_force
+from tests.helpers import incumbent_for, instance_of, job, node, solve
+from tests.strategies import instances
+
+
+@pytest.mark.parametrize(
+    ("jobs", "value", "argument"),
+    [
+        ([job(7, release=2, gpu=1), job(1, gpu=1)], 9, "longest job"),
+        ([job(10, gpu=5)] * 4, 20, "energy LP"),
+        ([job(1, gpu=1)] + [job(10, release=50, gpu=5)] * 4, 70, "energy with release times"),
+        ([job(10, gpu=6)] * 3 + [job(1, gpu=1)], 30, "lifted LP"),
+    ],
+)
+def test_the_bound_says_which_argument_won(jobs, value, argument):
+    best = gb.bound(instance_of([node(gpu=10)], jobs), time_limit=600)
+    assert (best.value, best.argument) == (value, argument)
+
+
+def test_a_bound_under_a_cap_keeps_its_scope():
+    # Even loads need the slow node; the cap forbids it.
+    instance = instance_of(
+        [node("A", gpu=1), node("B", gpu=1)],
+        [job({"A": 1, "B": 3}, gpu=1)] * 2 + [job({"A": 0.5}, gpu=1)],
+    )
+    free, capped = (
+        gb.bound(instance, "imbalance", max_makespan=cap, time_limit=600) for cap in (None, 2.5)
+    )
+    assert (free.caps, capped.caps) == ({}, {"makespan": 2.5})
+    assert (free.value, capped.value) == pytest.approx((1.2, 2), abs=1e-6)
+    store = Store(arrays_of(instance), [free, capped])
+    assert gap_of(store, "imbalance", {"makespan": 3, "imbalance": 1.2, "flow": 1}).to_bound < 1e-6
+
+
+def test_a_bound_above_a_checked_schedule_is_a_loud_error():
+    instance = instance_of([node(gpu=1)], [job(gpu=1)])
+    (prover := Prover(instance)).store.prove(gb.Bound("makespan", 11, "wishful"))
+    with pytest.raises(gb.ContradictionError, match="wishful"):
+        prover.learn(solve(instance, "lpt"))
+
+
+@given(instances())
+def test_the_front_is_that_of_brute_force(instance):
+    points = sorted(
+        {
+            (each["makespan"], round(each["imbalance"], 9))
+            for each in brute_force.all_values(instance)
+        }
+    )
+    beaten = {later for earlier, later in combinations(points, 2) if earlier[1] <= later[1] + 1e-6}
+    front = gb.pareto(instance, time_limit=600)
+    assert front.complete
+    found = [(result.makespan, result.imbalance) for result in front]
+    assert np.allclose(found, [point for point in points if point not in beaten], atol=1e-6, rtol=0)
+
+
+def test_a_front_that_is_out_of_reach_says_so_and_keeps_what_it_found():
+    instance = gb.generate("mixed", jobs=40, nodes=5, seed=1)
+    front = find_front(Prover(instance, find_method("cpsat")), Budget(iterations=4))
+    assert (front.complete, "Time ran out" in repr(front)) == (False, True)
+    assert {point.status for point in front.unproven} == {"feasible"}
+    assert all(gb.check(instance, point) for point in front.unproven)
+
+
+def test_a_comparison_solves_each_lp_once(monkeypatch):
+    warm_up_graph()
+    instance, solved = gb.generate("mixed", jobs=7, nodes=3, seed=1), Counter()
+    solve_energy, solve_balance = energy.solve_energy, balance._bound
+    monkeypatch.setattr(
+        energy, "solve_energy", lambda *given: solved.update(["energy"]) or solve_energy(*given)
+    )
+    monkeypatch.setattr(
+        balance, "_bound", lambda *given: solved.update([given[2]]) or solve_balance(*given)
+    )
+    gb.compare(instance, ["cpsat", "graph", "graph", "lpt"], time_limit=3600)
+    assert {"energy", None} < set(solved)
+    assert set(solved.values()) == {1}
+
+
+def test_an_lp_that_time_cut_short_goes_on():
+    instance = gb.generate("mixed", jobs=300, nodes=9, seed=4)
+    resumed, whole = incumbent_for(instance), incumbent_for(instance)
+    energy.prove(resumed, Budget(time_limit=0))
+    first = resumed.least_makespan()
+    for incumbent in (resumed, whole):
+        energy.prove(incumbent, Budget())
+    assert first < resumed.least_makespan() == pytest.approx(whole.least_makespan(), abs=1)
+
+
+def test_a_row_sees_no_schedule_or_proof_of_another():
+    instance = gb.generate("mixed", jobs=7, nodes=3, seed=1)
+    best = solve(instance, "cpsat")
+    comparison = gb.compare(instance, [best, "cpsat", "milp", "lpt"], time_limit=3600)
+    assert comparison["lpt"].imbalance > best.imbalance
+    assert not {"cpsat", "integer assignment"} & {b.argument for b in comparison["milp"].bounds}
+
+
+def wishful(incumbent, budget):
+    incumbent.prove(gb.Bound("flow", 14, "wishful"))
+
+
+def test_a_new_argument_is_one_function_and_one_row(monkeypatch):
+    monkeypatch.setattr(energy, "wishful", wishful, raising=False)
+    row = strategy.Argument("energy:wishful", ("flow",), "opening", 1.0)
+    monkeypatch.setattr(strategy, "ARGUMENTS", [row])
+    monkeypatch.setattr(strategy, "MOST_MODELLED_JOBS", 0)
+    monkeypatch.setattr(strategy, "MOST_SEARCHED_JOBS", 0)
+    assert gb.bound(instance_of([node(gpu=1)], [job(gpu=1)] * 2), "flow").argument == "wishful"

@@ -1,0 +1,75 @@
+"""The two promises: programs written against version 0.1.0 run, and its files open whole."""
+
+import hashlib
+import inspect
+import json
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+
+import typer
+
+import gpubalance as gb
+from gpubalance.cli.main import app
+from gpubalance.instances.generators import FAMILIES
+from tests.helpers import solve
+
+RELEASED = Path(__file__).parent / "released"
+
+
+def parameters(name, function):
+    for position, each in enumerate(inspect.signature(function).parameters.values()):
+        yield f"{name}({each.name})"
+        if each.kind != each.KEYWORD_ONLY:
+            yield f"{name}({each.name} at {position})"
+
+
+def python_names():
+    for name in gb.__all__:
+        yield name
+        is_class = inspect.isclass(thing := getattr(gb, name))
+        if not (is_class and issubclass(thing, BaseException)):
+            yield from parameters(name, thing)
+        declared = [field.name for field in fields(thing)] if is_dataclass(thing) else []
+        for member in [*dir(thing), *declared] if is_class else ():
+            yield f"{name}.{member}"
+            if inspect.isfunction(function := getattr(thing, member, None)):
+                yield from parameters(f"{name}.{member}", function)
+
+
+def flags():
+    for name, command in typer.main.get_command(app).commands.items():
+        yield f"{name} --help"
+        for option in command.params:
+            yield from (f"{name} {flag}" for flag in (*option.opts, *option.secondary_opts))
+
+
+def generator_hashes(folder):
+    for family in FAMILIES:
+        gb.generate(family, jobs=30, nodes=6, seed=7).save(folder / "i.json")
+        data = json.loads((folder / "i.json").read_text())
+        text = json.dumps([data["nodes"], data["jobs"]], sort_keys=True)
+        yield f"generate {family} {hashlib.sha256(text.encode()).hexdigest()[:12]}"
+
+
+def test_every_name_parameter_flag_and_generated_instance_is_still_there(tmp_path):
+    released = set((RELEASED / "surface.txt").read_text().splitlines())
+    assert released - {*python_names(), *flags(), *generator_hashes(tmp_path)} == set()
+
+
+def test_an_instance_and_a_result_are_saved_again_as_they_were(tmp_path):
+    for name, load in (("instance.json", gb.load_instance), ("result.json", gb.load_result)):
+        load(RELEASED / name).save(tmp_path / name)
+        assert json.loads((tmp_path / name).read_text()) == json.loads(
+            (RELEASED / name).read_text()
+        )
+
+
+def test_a_result_and_a_schedule_pass_the_checker():
+    instance, result = RELEASED / "instance.json", gb.load_result(RELEASED / "result.json")
+    assert gb.check(instance, result).metrics == result.metrics
+    assert gb.check(instance, RELEASED / "schedule.csv").valid
+
+
+def test_weights_still_schedule():
+    weights = {"weights": str(RELEASED / "weights.npz")}
+    assert solve(RELEASED / "instance.json", "gnn-ddqn", parameters=weights).status == "feasible"
