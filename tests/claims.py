@@ -33,6 +33,7 @@ class Trial:
 
     def __init__(self, instance, random, seconds=None):
         self.instance, self.arrays, self.seconds = instance, arrays_of(instance), seconds
+        self.store = Store(self.arrays)  # checks share its LPs, and nothing else
         makespans = sorted({each["makespan"] for each in self.values})
         cap = random.choice([makespans[0], random.choice(makespans)]) - random.choice([0, 0, 0.001])
         order = random.choice([*OBJECTIVE_ORDERS, "makespan", "makespan,imbalance", "flow"])
@@ -52,7 +53,7 @@ class Trial:
     def model(self, name, cold, workers=None):
         """An exact model, in this process. With `workers` only the clock limits it."""
         method = replace(find_method(name), can_overrun=lambda _: False)
-        incumbent = Incumbent(store := Store(self.arrays), self.goal)
+        incumbent = Incumbent(store := self.store.fork(), self.goal)
         budget = self.budget(None, workers) if workers else self.budget()
         if cold:
             method.run(incumbent, budget)
@@ -75,19 +76,19 @@ class Trial:
 
     def bounds(self):
         """Each argument on its own, so that no stronger one hides it."""
-        cap, energy_once = self.goal.max_makespan, Store(self.arrays)
+        cap = self.goal.max_makespan
         for argument in (each for each in ARGUMENTS if each.solver != "milp"):
             for objective in argument.objectives:
-                self.hold(
-                    argue(argument, self.instance, objective, cap, self.budget(), energy_once)
-                )
+                self.hold(argue(argument, self.instance, objective, cap, self.budget(), self.store))
         # The table's subsets are larger than these instances.
-        incumbent = Incumbent(energy_once.fork(), Goal(("makespan",)))
+        incumbent = Incumbent(self.store.fork(), Goal(("makespan",)))
         subsets.prove(incumbent, self.budget(), minimise, (self.arrays.jobs - 1,))
         self.hold(incumbent.store.bounds)
 
     def front(self):
-        front = find_front(Prover(self.instance, find_method("cpsat")), self.budget(_BRIEF))
+        prover = Prover(self.instance, find_method("cpsat"))
+        prover.store = self.store.fork()
+        front = find_front(prover, self.budget(_BRIEF))
         for point in (*front.results, *front.unproven):
             self.hold(point.bounds)
             self._judge(point)
