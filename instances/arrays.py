@@ -155,9 +155,8 @@ class Arrays:
     def with_tick(self, tick: int) -> "Arrays":
         """The same instance on a finer grid, which must divide this one."""
         factor = self.tick // tick
-        return replace(
-            self, tick=tick, duration=self.duration * factor, release=self.release * factor
-        )
+        duration, release = self.duration * factor, self.release * factor
+        return replace(self, tick=tick, duration=duration, release=release)
 
     def job_columns(self, who: str) -> dict[str, np.ndarray]:
         """All that is known of the jobs, by field. A feature that ties jobs together is not in it."""
@@ -185,19 +184,17 @@ def arrays_of(instance: Instance) -> Arrays:
     demand = np.zeros((len(jobs), len(used)), np.int64)
     capacity = np.zeros((len(classes), len(used)), np.int64)
     for column, r in enumerate(used):
+        amounts = table.demand[:, r], table.capacity[classes, r]
         demand[:, column], capacity[:, column] = _reduced(
-            instance.resources[r], table.demand[:, r], table.capacity[classes, r], _AMOUNT_BITS
+            instance.resources[r], *amounts, _AMOUNT_BITS
         )
 
     shared = instance.shares_devices
     gpus = np.array([job.demand.get(GPU, 0) for job in jobs], float)
     share = np.where(shared & (gpus < 1), np.rint(gpus * AMOUNT_SCALE), 0).astype(np.int64)
-    job_memory, device_memory = _reduced(
-        "gpu_memory",
-        np.array([job.gpu_memory for job in jobs], float) * (share > 0),
-        np.array([(node.gpu_memory or 0) * shared for node in examples], float),
-        _MEMORY_BITS,
-    )
+    needed = np.array([job.gpu_memory for job in jobs], float) * (share > 0)
+    present = np.array([(node.gpu_memory or 0) * shared for node in examples], float)
+    job_memory, device_memory = _reduced("gpu_memory", needed, present, _MEMORY_BITS)
     device_memory[[shared and node.gpu_memory is None for node in examples]] = UNLIMITED
     return Arrays(
         tick=tick,

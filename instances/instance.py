@@ -79,9 +79,8 @@ class Instance:
     @cached_property
     def shares_devices(self) -> bool:
         """Whether a schedule must name devices: some job takes a fraction of one."""
-        return self.gpu_sharing == "device" and any(
-            0 < job.demand.get(GPU, 0) < 1 for job in self.jobs
-        )
+        fractions = (0 < job.demand.get(GPU, 0) < 1 for job in self.jobs)
+        return self.gpu_sharing == "device" and any(fractions)
 
     def save(self, path: PathLike) -> None:
         """Write the instance as JSON, atomically."""
@@ -104,16 +103,13 @@ class Instance:
         return f"<b>{escape(repr(self)[1:-1])}</b>{''.join(tables)}"
 
     def __repr__(self) -> str:
-        return (
-            f"<Instance {self.name}: {len(self.jobs):,} jobs on {len(self.nodes):,} nodes; "
-            f"{', '.join(self.resources)}>"
-        )
+        size = f"{len(self.jobs):,} jobs on {len(self.nodes):,} nodes"
+        return f"<Instance {self.name}: {size}; {', '.join(self.resources)}>"
 
     def _round_times(self) -> None:
         rounded = tuple(map(with_rounded_times, self.jobs))
-        changed = {
-            old.name: old for old, new in zip(self.jobs, rounded, strict=True) if old is not new
-        }
+        pairs = zip(self.jobs, rounded, strict=True)
+        changed = {old.name: old for old, new in pairs if old is not new}
         object.__setattr__(self, "jobs", rounded)
         object.__setattr__(self, "_unrounded", changed)
         if changed:

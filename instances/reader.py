@@ -1,9 +1,10 @@
 """Read an instance file: JSON, version 1."""
 
+from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
 from gpubalance.instances.errors import located
 from gpubalance.instances.files.documents import STRICT, read_document, validate
@@ -14,24 +15,13 @@ from gpubalance.instances.parts import Job, Node
 from gpubalance.instances.writer import FORMAT, VERSION
 
 
-# These models fix the shape of the file. `Job` and `Node` judge the values, for Python users too.
-class _NodeEntry(BaseModel):
-    model_config = STRICT
-    name: str
-    capacity: Any = {}
-    gpu_type: Any = "none"
-    gpu_memory: Any = None
-
-
-class _JobEntry(BaseModel):
-    model_config = STRICT
-    name: str
-    demand: Any = {}
-    duration: Any
-    gpu_memory: Any = 0
-    nodes: Any = 1
-    release: Any = 0
-    weight: Any = 1
+def _shape_of(kind: type[Job | Node]) -> Any:
+    """Which fields an entry has. `Job` and `Node` judge the values, for Python users too."""
+    shape: dict[str, Any] = {
+        f.name: (Any, ... if f.default is MISSING else f.default) for f in fields(kind)
+    }
+    shape |= {"name": (str, ...), "demand" if kind is Job else "capacity": (Any, {})}
+    return create_model(kind.__name__, __config__=STRICT, **shape)
 
 
 class _InstanceFile(BaseModel):
@@ -41,8 +31,8 @@ class _InstanceFile(BaseModel):
     name: str | None = None
     resources: list[str]
     gpu_sharing: str = "device"
-    nodes: list[_NodeEntry]
-    jobs: list[_JobEntry]
+    nodes: list[_shape_of(Node)]  # type: ignore[valid-type]
+    jobs: list[_shape_of(Job)]  # type: ignore[valid-type]
 
 
 def load_instance(path: PathLike) -> Instance:
@@ -57,13 +47,9 @@ def load_instance(path: PathLike) -> Instance:
             if isinstance(data.get(part), list):
                 check_count(part, len(data[part]), most)
         file = validate(_InstanceFile, data)
-        return Instance(
-            file.resources,
-            [Node(**vars(entry)) for entry in file.nodes],
-            [Job(**vars(entry)) for entry in file.jobs],
-            name=file.name or Path(path).stem,
-            gpu_sharing=file.gpu_sharing,
-        )
+        nodes = [Node(**vars(entry)) for entry in file.nodes]
+        jobs, name = [Job(**vars(entry)) for entry in file.jobs], file.name or Path(path).stem
+        return Instance(file.resources, nodes, jobs, name=name, gpu_sharing=file.gpu_sharing)
 
 
 def as_instance(source: Instance | PathLike) -> Instance:

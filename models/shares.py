@@ -105,9 +105,8 @@ def _counted(size: np.ndarray, capacity: int, least: int) -> np.ndarray:
     """Carlier, Clautiaux and Moukrim's function: how many jobs of size `least` it displaces."""
     slots = capacity // least
     large = 2 * (slots - (capacity - size) // least)
-    return np.select(
-        [2 * size > capacity, 2 * size == capacity], [large, slots], 2 * (size // least)
-    )
+    halves = [2 * size > capacity, 2 * size == capacity]
+    return np.select(halves, [large, slots], 2 * (size // least))
 
 
 def _thresholds(values: np.ndarray, capacity: int) -> list[int]:

@@ -70,9 +70,8 @@ class Stage:
         arrays, most = self.arrays, dict(self.caps)
         for values in (self.incumbent.values, self._serial_values):
             if self.objective in values:
-                most[self.objective] = min(
-                    values[self.objective], most.get(self.objective, math.inf)
-                )
+                cap = most.get(self.objective, math.inf)
+                most[self.objective] = min(values[self.objective], cap)
         horizon = arrays.serial_horizon
         if MAKESPAN in most:
             horizon = min(horizon, arrays.ticks(most[MAKESPAN]))

@@ -42,9 +42,8 @@ def canonical(arrays: Arrays, plan: Plan) -> Plan:
     numbers: list[dict[int, int]] = [{} for _ in range(arrays.nodes)]
     for slot, node in enumerate(plan.node):
         used = numbers[node]
-        plan.devices[slot] = device_set(
-            [used.setdefault(device, len(used)) for device in device_list(plan.devices[slot])]
-        )
+        old = device_list(plan.devices[slot])
+        plan.devices[slot] = device_set([used.setdefault(device, len(used)) for device in old])
     return plan
 
 

@@ -49,7 +49,7 @@ MILP_SOLVERS = {
     # It drops nodes within 1e-5 of the incumbent, and prints eight digits.
     "cbc": Trust(10**5, 10**4, 1e-4, 3e-7),
 }
-# Its preprocessing calls some models infeasible in which a job has no time to spare.
+# Its preprocessing calls some feasible models infeasible (Cbc 466 and 740).
 CBC_SETTINGS = {"preprocess": "off"}
 # One that we have not tried, but whose gap we can set to 0.
 UNTRIED_SOLVER = Trust(10**5, 10**4, 1e-4, 1e-6)

@@ -72,9 +72,8 @@ def node_work(instance: Instance, runs: Runs) -> np.ndarray:
 def longest_job(instance: Instance) -> float:
     """The greatest release + fastest duration."""
     fastest = eligibility_of(instance).fastest.tolist()
-    ends = (
-        thousandths(j.release) + thousandths(d) for j, d in zip(instance.jobs, fastest, strict=True)
-    )
+    runs = zip(instance.jobs, fastest, strict=True)
+    ends = (thousandths(job.release) + thousandths(duration) for job, duration in runs)
     return unscaled(max(ends), TIME_SCALE)
 
 

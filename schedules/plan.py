@@ -19,9 +19,8 @@ class Plan(NamedTuple):
 
 def empty_plan(arrays: Arrays) -> Plan:
     slots = len(arrays.slot_job)
-    return Plan(
-        np.zeros(arrays.jobs, np.int64), np.full(slots, -1, np.int64), np.zeros(slots, np.int64)
-    )
+    node = np.full(slots, -1, np.int64)
+    return Plan(np.zeros(arrays.jobs, np.int64), node, np.zeros(slots, np.int64))
 
 
 def copy_plan(plan: Plan) -> Plan:
@@ -77,23 +76,13 @@ def device_list(bits: int) -> tuple[int, ...]:
 def to_schedule(instance: Instance, plan: Plan, arrays: Arrays | None = None) -> Schedule:
     arrays = arrays or arrays_of(instance)
     start = plan.start[arrays.slot_job]
-    columns = (
-        arrays.slot_job,
-        arrays.node_index[plan.node],
-        start,
-        start + slot_durations(arrays, plan),
-        plan.devices,
-    )
-    return Schedule([
-        Placement(
-            instance.jobs[job].name,
-            instance.nodes[node].name,
-            arrays.time(begin),
-            arrays.time(end),
-            device_list(devices) if instance.shares_devices else None,
-        )
-        for job, node, begin, end, devices in zip(*(c.tolist() for c in columns), strict=True)
-    ])  # fmt: skip
+    end, placements = start + slot_durations(arrays, plan), []
+    columns = arrays.slot_job, arrays.node_index[plan.node], start, end, plan.devices
+    for job, node, first, last, bits in zip(*(c.tolist() for c in columns), strict=True):
+        names = instance.jobs[job].name, instance.nodes[node].name
+        devices = device_list(bits) if instance.shares_devices else None
+        placements.append(Placement(*names, arrays.time(first), arrays.time(last), devices))
+    return Schedule(placements)
 
 
 def to_plan(instance: Instance, schedule: Schedule) -> Plan:

@@ -129,12 +129,9 @@ class Result:
         write_text(path, self._lines())
 
     def __repr__(self) -> str:
-        values = ", ".join(
-            f"{o.name} {number(o.value)} (bound {number(o.bound)})" for o in self.objectives
-        )
-        return (
-            f"<Result of {self.method} on {self.instance}: {self.status}; {self.reason or values}>"
-        )
+        values = (f"{o.name} {number(o.value)} (bound {number(o.bound)})" for o in self.objectives)
+        facts = self.reason or ", ".join(values)
+        return f"<Result of {self.method} on {self.instance}: {self.status}; {facts}>"
 
     def _repr_html_(self) -> str:
         import pandas as pd
@@ -173,6 +170,5 @@ def bound_entry(bound: Bound) -> dict[str, Any]:
 def placement_entry(placement: Placement) -> dict[str, Any]:
     entry = {"job": placement.job, "node": placement.node}
     times = {"start": placement.start, "end": placement.end}
-    return (
-        entry | times | ({} if placement.devices is None else {"devices": list(placement.devices)})
-    )
+    devices = {} if placement.devices is None else {"devices": list(placement.devices)}
+    return entry | times | devices

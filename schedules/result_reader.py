@@ -18,7 +18,7 @@ from gpubalance.schedules.schedule import Placement, Schedule
 from gpubalance.schedules.table_reader import read_schedule
 
 
-class _PlacementEntry(BaseModel):
+class PlacementEntry(BaseModel):
     model_config = STRICT
     job: str
     node: str
@@ -57,7 +57,7 @@ class _ResultFile(BaseModel):
     history: list[dict[str, float]] = []
     settings: dict[str, Any] = {}
     versions: dict[str, str] = {}
-    placements: list[_PlacementEntry]
+    placements: list[PlacementEntry]
 
 
 def load_result(path: PathLike) -> Result:
@@ -103,13 +103,9 @@ def _placement(row: Any) -> Placement:
         raise InputError(f"expected (job, node, start), not {row!r:.80}.") from None
     if not all(isinstance(device, Integral) for device in devices or ()):
         raise InputError(f"devices must be whole numbers, not {devices!r:.80}.")
-    return Placement(
-        name_of(row.job),
-        name_of(row.node),
-        _time(row.start),
-        None if row.end is None else _time(row.end),
-        None if devices is None else tuple(map(int, devices)),
-    )
+    times = _time(row.start), None if row.end is None else _time(row.end)
+    whole = None if devices is None else tuple(map(int, devices))
+    return Placement(name_of(row.job), name_of(row.node), *times, whole)
 
 
 def _time(time: Any) -> float:

@@ -12,16 +12,11 @@ def read_schedule(source: TableSource) -> Schedule:
     table = Table(source, COLUMNS[:3], rename={"device": "devices"})
     if unused := [table.header(column) for column in table.index if column not in COLUMNS]:
         warnings.warn(f"{table.name}: columns not used: {', '.join(unused)}.", InputWarning, 3)
-    return Schedule([
-        Placement(
-            row.text("job"),
-            row.text("node"),
-            row.number("start"),
-            row.optional_number("end"),
-            _devices(row),
-        )
-        for row in table
-    ])  # fmt: skip
+    placements = []
+    for row in table:
+        times = row.number("start"), row.optional_number("end")
+        placements.append(Placement(row.text("job"), row.text("node"), *times, _devices(row)))
+    return Schedule(placements)
 
 
 def _devices(row: Row) -> tuple[int, ...] | None:

@@ -60,9 +60,8 @@ _NAMED_JOBS = 20
 def find_violations(instance: Instance, schedule: Schedule) -> list[Violation]:
     """Every violation; none for a valid schedule."""
     require_features("the checker", BASIC, features_of(instance))
-    violations = list(
-        _violations(instance, schedule, _Clock(TIME_SCALE, thousandths, instance.job))
-    )
+    rounded = _Clock(TIME_SCALE, thousandths, instance.job)
+    violations = list(_violations(instance, schedule, rounded))
     if not violations:
         return []
     unrounded = _Clock(
@@ -70,19 +69,13 @@ def find_violations(instance: Instance, schedule: Schedule) -> list[Violation]:
         lambda time: round(Decimal(repr(float(time))) * 10**9),
         partial(unrounded_job, instance),
     )
-    real = {
-        (v.kind, v.node, job) for v in _violations(instance, schedule, unrounded) for job in v.jobs
-    }
-    return [
-        violation
-        if any((violation.kind, violation.node, job) in real for job in violation.jobs)
-        else replace(
-            violation,
-            message=f"{violation} This is caused by rounding times up to 3 decimals.",
-            from_rounding=True,
-        )
-        for violation in violations
-    ]
+    as_given = _violations(instance, schedule, unrounded)
+    real = {(v.kind, v.node, job) for v in as_given for job in v.jobs}
+    for index, violation in enumerate(violations):
+        if not any((violation.kind, violation.node, job) in real for job in violation.jobs):
+            message = f"{violation} This is caused by rounding times up to 3 decimals."
+            violations[index] = replace(violation, message=message, from_rounding=True)
+    return violations
 
 
 def _violations(instance: Instance, schedule: Schedule, clock: _Clock) -> Iterator[Violation]:

@@ -27,11 +27,8 @@ class Judgement:
     offenders: Sequence[Offender] = ()
 
     def offender_lines(self) -> list[str]:
-        lines = [
-            line
-            for o in self.offenders[:_SHOWN]
-            for line in (f"{o.instance}: {o.detail}", f"  {o.command}")
-        ]
+        pairs = ((f"{o.instance}: {o.detail}", f"  {o.command}") for o in self.offenders[:_SHOWN])
+        lines = [line for pair in pairs for line in pair]
         return lines + [f"and {len(self.offenders) - _SHOWN} more"] * (len(self.offenders) > _SHOWN)
 
 

@@ -15,9 +15,8 @@ CASE = ["instance", "family", "jobs", "nodes", "heterogeneity", "load"]
 def by_instance(runs: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     """One row for each method and instance. If any seed failed, so did the row, and it has no values."""
     runs = runs.assign(failed=runs["makespan"].isna())
-    grouped = runs.astype(dict.fromkeys(columns, float)).groupby(
-        ["method", *CASE], sort=False, dropna=False
-    )
+    numeric = runs.astype(dict.fromkeys(columns, float))
+    grouped = numeric.groupby(["method", *CASE], sort=False, dropna=False)
     table = grouped[list(columns)].mean()
     table["failed"] = grouped["failed"].any()
     table.loc[table["failed"], list(columns)] = np.nan
@@ -32,19 +31,16 @@ def summarise(runs: pd.DataFrame, column: str, by: Sequence[str] = ()) -> pd.Dat
     metric = column.removesuffix("_gap")
     extra = [f"{metric}_gap_to_best_known", f"{metric}_proven"] if metric != column else []
     rows = []
-    for key, part in by_instance(runs, [column, *extra]).groupby(
-        [*by, "method"], sort=False, dropna=False
-    ):
+    instances = by_instance(runs, [column, *extra])
+    for key, part in instances.groupby([*by, "method"], sort=False, dropna=False):
         solved = part[~part["failed"]]
         low, high = mean_interval(solved[column].dropna().to_numpy())
         row = dict(zip([*by, "method"], key, strict=True))
         row |= {"n": len(solved), "failed": len(part) - len(solved), "mean": solved[column].mean()}
         row |= {"low": low, "high": high, "max": solved[column].max()}
         if extra:
-            row |= {
-                "to_best_known": solved[extra[0]].mean(),
-                "proven": int((solved[extra[1]] == 1).sum()),
-            }
+            row["to_best_known"] = solved[extra[0]].mean()
+            row["proven"] = int((solved[extra[1]] == 1).sum())
         rows.append(row)
     return pd.DataFrame(rows).set_index([*by, "method"])
 

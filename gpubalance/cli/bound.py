@@ -1,12 +1,15 @@
 import math
 
+from typer import Context
+
 from gpubalance.cli import options
-from gpubalance.cli.output import print_json, showing_progress
+from gpubalance.cli.output import call, print_json
 from gpubalance.schedules.goal import MAKESPAN
 from gpubalance.schedules.result import bound_entry, bound_text
 
 
 def command(
+    context: Context,
     instance: options.InstanceFile,
     objective: options.OneObjective = MAKESPAN,
     max_makespan: options.MaxMakespan = None,
@@ -18,16 +21,7 @@ def command(
     """Prove a lower bound."""
     from gpubalance.evaluation.bound import bound
 
-    with showing_progress() as progress:
-        best = bound(
-            instance,
-            objective,
-            max_makespan=max_makespan,
-            time_limit=time_limit,
-            seed=seed,
-            workers=workers,
-            progress=progress,
-        )
+    best = call(bound, context)
     if json:
         facts = bound_entry(best)
         print_json({"bound": facts.pop("value")} | facts)

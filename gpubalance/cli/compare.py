@@ -1,14 +1,15 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
 from gpubalance.cli import options
-from gpubalance.cli.output import print_json, showing_progress
+from gpubalance.cli.output import call, print_json
 from gpubalance.schedules.goal import DEFAULT_OBJECTIVE
 
 
 def command(
+    context: Context,
     instance: Annotated[
         Path | None, Argument(help="An instance file; by default an example.")
     ] = None,
@@ -25,18 +26,7 @@ def command(
     """Measure methods against proven bounds: the main job."""
     from gpubalance.evaluation.compare import compare
 
-    with showing_progress() as progress:
-        comparison = compare(
-            instance,
-            None
-            if methods is None
-            else [name.strip() for name in methods.split(",") if name.strip()],
-            objective=objective,
-            max_makespan=max_makespan,
-            time_limit=time_limit,
-            seed=seed,
-            workers=workers,
-            progress=progress,
-        )
+    names = methods and [name.strip() for name in methods.split(",") if name.strip()]
+    comparison = call(compare, context, methods=names)
     print_json(comparison.to_dict()) if json else print(comparison)
     raise Exit(0 if any(result.metrics for result in comparison) else 1)

@@ -1,14 +1,15 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
 from gpubalance.cli import options
-from gpubalance.cli.output import print_json, showing_progress
+from gpubalance.cli.output import call, print_json
 from gpubalance.instances.files.safeguard import safeguarded
 
 
 def command(
+    context: Context,
     file: Annotated[Path, Argument(metavar="GATE", help="A study with thresholds, as TOML.")],
     out: Annotated[
         Path | None, Option(help="A folder for runs.csv and the references found.")
@@ -33,17 +34,6 @@ def command(
     from gpubalance.studies.gate import gate
 
     with safeguarded():  # around the one in `gate`, so that the verdict is printed first
-        with showing_progress() as progress:
-            verdict = gate(
-                file,
-                out=out,
-                references=references,
-                update_references=update_references,
-                junit=junit,
-                markdown=markdown,
-                scheduler=scheduler,
-                parallel=parallel,
-                progress=progress,
-            )
+        verdict = call(gate, context)
         print_json(verdict.to_dict()) if json else print(verdict)
     raise Exit(0 if verdict else 1)

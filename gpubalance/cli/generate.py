@@ -1,14 +1,15 @@
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from gpubalance.cli import options
-from gpubalance.cli.output import deliver
+from gpubalance.cli.output import call, deliver
 from gpubalance.instances.files.safeguard import safeguarded
 from gpubalance.instances.generators import FAMILIES, generate
 
 
 def command(
+    context: Context,
     family: Annotated[str, Argument(help=", ".join(FAMILIES))],
     jobs: Annotated[int, Option(help="How many jobs.")] = 20,
     nodes: Annotated[int, Option(help="How many nodes.")] = 3,
@@ -21,7 +22,4 @@ def command(
 ) -> None:
     """Draw a seeded instance, to a file or standard output."""
     with safeguarded(out):
-        instance = generate(
-            family, jobs=jobs, nodes=nodes, seed=seed, heterogeneity=heterogeneity, load=load
-        )
-        deliver(instance, out)
+        deliver(call(generate, context), out)

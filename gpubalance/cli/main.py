@@ -3,25 +3,13 @@
 import io
 import sys
 import warnings
+from importlib import import_module
 from importlib.metadata import version as installed_version
+from keyword import iskeyword
 from typing import Annotated, NoReturn
 
 import typer
 
-from gpubalance.cli import (
-    bound,
-    check,
-    compare,
-    export,
-    gate,
-    generate,
-    importing,
-    pareto,
-    plot,
-    solve,
-    study,
-    train,
-)
 from gpubalance.instances.errors import DeclinedError, InputError, MethodError
 from gpubalance.schedules.bound import ContradictionError
 
@@ -31,21 +19,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (
-    compare,
-    solve,
-    bound,
-    check,
-    generate,
-    importing,
-    pareto,
-    export,
-    plot,
-    study,
-    gate,
-    train,
-):
-    app.command(module.__name__.rpartition(".")[2].removesuffix("ing"))(module.command)
+_COMMANDS = "compare solve bound check generate import pareto export plot study gate train"
+for name in _COMMANDS.split():
+    module = import_module(f"gpubalance.cli.{name}{'_' * iskeyword(name)}")
+    app.command(name)(module.command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,29 +1,35 @@
 """Facts go to standard output, and progress to standard error."""
 
+import inspect
 import json
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from typer import Context
 
 from gpubalance.instances.instance import Instance
 from gpubalance.instances.writer import instance_lines
-from gpubalance.schedules.budget import Progress
 from gpubalance.schedules.result import number
 
+Returned = TypeVar("Returned")
 
-@contextmanager
-def showing_progress() -> Iterator[Progress]:
-    """A spinner in a terminal, and one line for each stage in a log."""
-    if not sys.stderr.isatty():
-        yield lambda message: print(message, file=sys.stderr, flush=True)
-        return
+
+def call(function: Callable[..., Returned], context: Context, **changed: Any) -> Returned:
+    """Call a public function with the command's arguments of the same names, and show progress."""
+    accepted = inspect.signature(function).parameters
+    given = {name: value for name, value in context.params.items() if name in accepted} | changed
+    if "progress" not in accepted:
+        return function(**given)
+    if not sys.stderr.isatty():  # one line for each stage in a log, and a spinner in a terminal
+        return function(**given, progress=partial(print, file=sys.stderr, flush=True))
     from rich.console import Console
     from rich.text import Text
 
     with Console(stderr=True).status("starting") as status:
-        yield lambda message: status.update(Text(message))
+        return function(**given, progress=lambda message: status.update(Text(message)))
 
 
 def print_json(facts: Mapping[str, Any]) -> None:

@@ -1,12 +1,13 @@
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Context, Exit, Option
 
 from gpubalance.cli import options
-from gpubalance.cli.output import print_json, showing_progress
+from gpubalance.cli.output import call, print_json
 
 
 def command(
+    context: Context,
     instance: options.InstanceFile,
     method: Annotated[str, Option(help="cpsat or milp.")] = "cpsat",
     time_limit: options.TimeLimit = 60,
@@ -17,14 +18,6 @@ def command(
     """Prove the front of makespan against imbalance."""
     from gpubalance.evaluation.pareto import pareto
 
-    with showing_progress() as progress:
-        front = pareto(
-            instance,
-            method=method,
-            time_limit=time_limit,
-            seed=seed,
-            workers=workers,
-            progress=progress,
-        )
+    front = call(pareto, context)
     print_json(front.to_dict()) if json else print(front)
     raise Exit(0 if front.results or front.unproven else 1)

@@ -1,16 +1,17 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Context, Exit, Option
 
 from gpubalance.cli import options
-from gpubalance.cli.output import print_json, print_metrics, showing_progress
+from gpubalance.cli.output import call, print_json, print_metrics
 from gpubalance.instances.files.safeguard import safeguarded
 from gpubalance.schedules.goal import DEFAULT_OBJECTIVE
 from gpubalance.schedules.result import Result, bound_text
 
 
 def command(
+    context: Context,
     instance: options.InstanceFile,
     method: Annotated[
         str, Option(help="cpsat, milp, graph, a baseline, or file.py:function.")
@@ -37,20 +38,7 @@ def command(
     from gpubalance.evaluation.solve import solve
 
     with safeguarded(out) as guard:
-        with showing_progress() as progress:
-            result = solve(
-                instance,
-                method,
-                objective=objective,
-                max_makespan=max_makespan,
-                time_limit=time_limit,
-                iterations=iterations,
-                seed=seed,
-                workers=workers,
-                cold=cold,
-                start=start,
-                progress=progress,
-            )
+        result = call(solve, context)
         if out:
             result.schedule.to_csv(out) if out.suffix.lower() == ".csv" else result.save(out)
         # Only the JSON holds the schedule, so it is the last resort.

@@ -2,10 +2,10 @@ from json import loads
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from gpubalance.cli import options
-from gpubalance.cli.output import print_json, showing_progress
+from gpubalance.cli.output import call, print_json
 from gpubalance.instances.files.safeguard import safeguarded
 
 if TYPE_CHECKING:
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 
 def command(
+    context: Context,
     file: Annotated[Path, Argument(metavar="STUDY", help="The study, as TOML.")],
     out: Annotated[Path, Option(help="The folder that keeps it. Run again to resume.")],
     scheduler: options.Scheduler = None,
@@ -23,8 +24,7 @@ def command(
     from gpubalance.studies.study import study
 
     with safeguarded() as guard:  # around the one in `study`, so that the tables are printed first
-        with showing_progress() as progress:
-            done = study(file, out, scheduler=scheduler, parallel=parallel, progress=progress)
+        done = call(study, context)
         report = out / "report.html"
         _print(done, None if report in guard.failures else report, json)
 

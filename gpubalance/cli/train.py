@@ -1,14 +1,15 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from gpubalance.cli import options
-from gpubalance.cli.output import print_json, showing_progress
+from gpubalance.cli.output import call, print_json
 from gpubalance.instances.files.safeguard import safeguarded
 
 
 def command(
+    context: Context,
     out: Annotated[Path, Option(help="The folder to write to. Run again to resume.")],
     variant: Annotated[str, Option(help="gnn-ddqn, mlp-ddqn, gnn-dqn or gnn-plain.")] = "gnn-ddqn",
     updates: Annotated[int, Option(help="Gradient steps.")] = 32_000,
@@ -22,15 +23,7 @@ def command(
     from gpubalance.studies.train import train
 
     with safeguarded() as guard:  # around the one in `train`, so that the curve is printed first
-        with showing_progress() as progress:
-            curve = train(
-                out,
-                variant=variant,
-                updates=updates,
-                seed=seed,
-                kl_threshold=kl_threshold,
-                progress=progress,
-            )
+        curve = call(train, context)
         weights = out / "weights.npz"
         if weights in guard.failures and not guard.lost:
             weights = guard.fallback(weights)

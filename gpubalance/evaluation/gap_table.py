@@ -75,18 +75,13 @@ class Comparison:
                 value = result.metrics.get(name)
                 row.append(number(value) if name == MAKESPAN or value is None else f"{value:.3f}")
                 row += [gap_text(name, result.gaps.get(name))] * with_gap
-        return [*header, "seconds"], [
-            [*row, f"{r.seconds:.1f}"] for row, r in zip(rows, self, strict=True)
-        ]
+        timed = [[*row, f"{r.seconds:.1f}"] for row, r in zip(rows, self, strict=True)]
+        return [*header, "seconds"], timed
 
 
 def result_row(result: Result) -> dict[str, Any]:
     """A result as the flat row of a DataFrame."""
-    row: dict[str, Any] = {
-        "method": result.method,
-        "status": result.status,
-        "online": result.online,
-    }
+    row = {name: getattr(result, name) for name in ("method", "status", "online")}
     row |= {name: value for name, value in result.metrics.items() if name != "utilisation"}
     row |= {f"utilisation_{r}": u for r, u in result.metrics.get("utilisation", {}).items()}
     for name, gap in result.gaps.items():

@@ -13,11 +13,8 @@ _NEARLY = 1.01
 
 def arrivals_decide(instance: Instance, best_makespan: float) -> bool:
     """Whether the makespan is about that of one late arrival, however the rest is scheduled."""
-    return (
-        eligibility_of(instance).fastest.max() * _NEARLY
-        < best_makespan
-        <= _NEARLY * longest_job(instance)
-    )
+    longest_run = eligibility_of(instance).fastest.max()
+    return _NEARLY * longest_run < best_makespan <= _NEARLY * longest_job(instance)
 
 
 def write_notes(

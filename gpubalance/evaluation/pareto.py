@@ -63,17 +63,14 @@ class Front:
         }
 
     def __repr__(self) -> str:
-        rows = [
-            [number(m), f"{i:.6f}", "yes" if proven else "no"] for m, i, proven in self._points()
-        ]
+        rows = [[number(m), f"{i:.6f}", "yes" if sure else "no"] for m, i, sure in self._points()]
         ending = "This is the whole front." if self.complete else "Time ran out: this is a part."
         return f"{text_table([MAKESPAN, IMBALANCE, 'proven'], rows, left=0)}\n\n{ending}"
 
     def _points(self) -> list[tuple[float, float, bool]]:
         found = (*self.results, *self.unproven)
-        return sorted(
-            (r.metrics[MAKESPAN], r.metrics[IMBALANCE], r.status == "optimal") for r in found
-        )
+        points = ((r.metrics[MAKESPAN], r.metrics[IMBALANCE], r.status == "optimal") for r in found)
+        return sorted(points)
 
 
 def pareto(

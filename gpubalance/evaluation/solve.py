@@ -154,11 +154,5 @@ def _completed(instance: Instance, content: Schedule | dict[str, list[str]]) -> 
 def _recorded(method: Method, goal: Goal, limits: Budget) -> dict[str, Any]:
     plain = str | int | float | bool
     parameters = {k: v if isinstance(v, plain) else repr(v) for k, v in method.parameters.items()}
-    given = {
-        name: getattr(limits, name) for name in ("time_limit", "iterations", "seed", "workers")
-    }
-    return given | {
-        "cold": method.cold,
-        "max_makespan": goal.max_makespan,
-        "parameters": parameters,
-    }
+    given = {key: vars(limits)[key] for key in ("time_limit", "iterations", "seed", "workers")}
+    return dict(given, cold=method.cold, max_makespan=goal.max_makespan, parameters=parameters)

@@ -131,11 +131,9 @@ class Child:
 def describe(error: BaseException) -> str:
     """An exception in one line, with the last place in the user's own code."""
     ours = os.path.dirname(os.path.dirname(__file__))  # noqa: PTH120
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((ours, sys.prefix, sys.base_prefix, "<frozen"))
-    ]
+    libraries = (ours, sys.prefix, sys.base_prefix, "<frozen")
+    stack = traceback.extract_tb(error.__traceback__)
+    frames = [frame for frame in stack if not frame.filename.startswith(libraries)]
     place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{place}"
 

@@ -52,7 +52,7 @@ def prepare_policy(
             job = instance.jobs[decision.job]
             nodes = _states(instance, cluster, decision.job, decision.nodes)
             context = {
-                n: see(instance, cluster, decision) for n, see in _CONTEXT.items() if n in declared
+                n: _CONTEXT[n](instance, cluster, decision) for n in _CONTEXT.keys() & declared
             }
             choice = policy(job, list(nodes), **context, **arguments)
             cluster.step(_ranked(job.name, choice, nodes, decision))
@@ -106,18 +106,16 @@ def _states(
         capacity = {r: node.capacity.get(r, 0) for r in instance.resources}
         free = {r: round(amount * (1 - used.get(r, 0)), 6) for r, amount in capacity.items()}
         ticks = arrays.duration[job, arrays.node_class[index]]
-        states.append(
-            NodeState(node.name, node.gpu_type, capacity, free, arrays.time(ticks) or None)
-        )
+        duration = arrays.time(ticks) or None
+        states.append(NodeState(node.name, node.gpu_type, capacity, free, duration))
     return states
 
 
 def _ranked(job: str, choice: Any, nodes: list[NodeState], decision: Decision) -> list[int]:
     """The nodes that the policy named, and then the others, from which a gang is filled."""
     offered = {state.name: int(node) for state, node in zip(nodes, decision.nodes, strict=True)}
-    names: list[Any] = [
-        getattr(n, "name", n) for n in (choice if isinstance(choice, list | tuple) else [choice])
-    ]
+    chosen = choice if isinstance(choice, list | tuple) else [choice]
+    names: list[Any] = [getattr(node, "name", node) for node in chosen]
     if not names or not all(isinstance(name, str) and name in offered for name in names):
         raise MethodError(
             f'for job "{job}" it chose {names!r:.80}, not a node that it was offered.'

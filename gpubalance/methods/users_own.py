@@ -190,9 +190,8 @@ def _load(method: UsersOwn) -> Callable[..., Any]:
     path, (module, _, name) = source_file(method), method.source.rpartition(":")
     assert path
     try:
-        contents = (
-            _run_file(path) if module.endswith(".py") else vars(importlib.import_module(module))
-        )
+        is_file = module.endswith(".py")
+        contents = _run_file(path) if is_file else vars(importlib.import_module(module))
     except Exception as error:
         raise MethodError(describe(error)) from error
     if not callable(contents.get(name)):

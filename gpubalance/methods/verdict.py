@@ -80,6 +80,5 @@ def _with_ends(instance: Instance, schedule: Schedule) -> Schedule:
     def end(job: str, node: str, start: float) -> float:
         return round(start + (instance.job(job).duration_on(instance.node(node).gpu_type) or 0), 9)
 
-    return Schedule([
-        replace(p, end=end(p.job, p.node, p.start)) if p.end is None else p for p in schedule
-    ])  # fmt: skip
+    ended = (replace(p, end=end(p.job, p.node, p.start)) if p.end is None else p for p in schedule)
+    return Schedule(list(ended))

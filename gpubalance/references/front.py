@@ -32,9 +32,8 @@ def survey(prover: Prover, metrics: Goal, budget: Budget) -> None:
     shortest = Goal((MAKESPAN, IMBALANCE) if balanced else (MAKESPAN,))
     prover.narrow(shortest, budget.share(share), strategy.shares_for_best_known(store.arrays))
     least = [store.best_known(MAKESPAN, {})] if store.checked else []
-    prover.narrow_gaps(
-        metrics, least, budget.share(strategy.SURVEY_BOUNDS_SHARE if balanced else 1)
-    )
+    for_bounds = budget.share(strategy.SURVEY_BOUNDS_SHARE if balanced else 1)
+    prover.narrow_gaps(metrics, least, for_bounds)
 
     def visit(cap: float | None, share: Budget) -> bool:
         return prover.narrow(Goal((IMBALANCE,), cap), share)

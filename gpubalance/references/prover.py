@@ -77,9 +77,8 @@ class Prover:
         if incumbent.optimal:
             return True
         budget.progress(f"bounding {objective}")
-        shares = shares or strategy.shares_for_bound(
-            self.store.arrays, objective, has_schedule=incumbent.plan is not None
-        )
+        has_schedule = incumbent.plan is not None
+        shares = shares or strategy.shares_for_bound(self.store.arrays, objective, has_schedule)
         try:
             close_in(incumbent, replace(budget, progress=silent), shares, self.model)
         finally:

@@ -13,27 +13,19 @@ def as_junit(verdict: GateResult) -> str:
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts, name="gpubalance gate")
     for judgement in verdict.judgements:
-        case = ElementTree.SubElement(
-            suite, "testcase", classname="gate", name=_printable(judgement.name)
-        )
+        name = _printable(judgement.name)
+        case = ElementTree.SubElement(suite, "testcase", classname="gate", name=name)
         if judgement.outcome != "passed":
-            failure = ElementTree.SubElement(
-                case, "failure", type=judgement.outcome, message=judgement.detail
-            )
+            about = {"type": judgement.outcome, "message": judgement.detail}
+            failure = ElementTree.SubElement(case, "failure", about)
             failure.text = "\n".join(map(_printable, judgement.offender_lines()))
     return ElementTree.tostring(root, encoding="unicode", xml_declaration=True) + "\n"
 
 
 def as_markdown(verdict: GateResult) -> str:
-    lines = [
-        f"## Gate {verdict.outcome}",
-        "",
-        "| outcome | threshold | measured |",
-        "|---|---|---|",
-    ]
-    lines += [
-        f"| {j.outcome} | {_escaped(j.name)} | {_escaped(j.detail)} |" for j in verdict.judgements
-    ]
+    lines = [f"## Gate {verdict.outcome}\n", "| outcome | threshold | measured |", "|---|---|---|"]
+    for each in verdict.judgements:
+        lines.append(f"| {each.outcome} | {_escaped(each.name)} | {_escaped(each.detail)} |")
     for judgement in verdict.judgements:
         if judgement.offenders:
             lines += ["", f"### {_escaped(judgement.name)}", ""]

@@ -37,25 +37,19 @@ class _Part:
 
 def render_report(study: Study, name: str, summary: str, settings: Mapping[str, Any]) -> str:
     runs, failed = study.runs, study.runs[study.runs["makespan"].isna()]
-    sections = {
-        f"{metric.capitalize()} gaps": list(_gap_parts(study, metric)) for metric in study.metrics
-    }
+    sections = {f"{m.capitalize()} gaps": list(_gap_parts(study, m)) for m in study.metrics}
     if len(failed) < len(runs):
-        sections["Other metrics"] = [
-            _Part(note="Means, with 95% intervals.", table=_other_metrics(study))
-        ]
+        note = "Means, with 95% intervals."
+        sections["Other metrics"] = [_Part(note=note, table=_other_metrics(study))]
     if len(failed):
         listed = failed[["instance", "method", "seed", "status", "reason"]].head(_LISTED_FAILURES)
         sections["Failed runs"] = [_Part(table=_table(listed))]
     sections["Machine and versions"] = [_Part(table=_machine(settings))]
     template = files(__package__).joinpath("report.html").read_text(encoding="utf-8")
     page = jinja2.Environment(autoescape=True, trim_blocks=True).from_string(template)
-    return page.render(
-        title=f"Study: {name}",
-        summary=summary,
-        warnings=list(_warnings(runs)),
-        sections=[{"title": title, "parts": parts} for title, parts in sections.items()],
-    )
+    parts = [{"title": title, "parts": parts} for title, parts in sections.items()]
+    told = list(_warnings(runs))
+    return page.render(title=f"Study: {name}", summary=summary, warnings=told, sections=parts)
 
 
 def _warnings(runs: pd.DataFrame) -> Iterator[str]:
@@ -72,32 +66,24 @@ def _warnings(runs: pd.DataFrame) -> Iterator[str]:
 
 def _gap_parts(study: Study, metric: str) -> Iterator[_Part]:
     scale, unit = gap_scale(metric), "percent" if gap_scale(metric) > 1 else "absolute terms"
-    yield _Part(
-        "By method",
-        f"In {unit}. “proven” counts the instances whose reference is the proven optimum.",
-        _encoded(plot_gaps(study, metric)),
-        _gap_table(study.gaps(metric), scale),
-    )
+    note = f"In {unit}. “proven” counts the instances whose reference is the proven optimum."
+    table = _gap_table(study.gaps(metric), scale)
+    yield _Part("By method", note, _encoded(plot_gaps(study, metric)), table)
     for title, by in (("By family", ["family"]), ("By size", ["jobs", "nodes"])):
         if len(study.runs[by].drop_duplicates()) > 1:
             table = _gap_table(study.gaps(metric, by), scale)
             yield _Part(title, picture=_encoded(plot_gaps(study, metric, by[0])), table=table)
     if study.runs["method"].nunique() > 1:
         note = "Wins are instances on which the first method is lower. Wilcoxon signed-rank tests."
-        yield _Part(
-            "Paired comparisons", note, table=_table(study.paired(metric).reset_index(), "{:.2g}")
-        )
+        table = _table(study.paired(metric).reset_index(), "{:.2g}")
+        yield _Part("Paired comparisons", note, table=table)
         yield _Part("Performance profile", picture=_encoded(plot_profile(study, metric)))
     columns = {f"{metric}_gap": "gap", f"{metric}_gap_to_best_known": "to best known"}
     gaps = by_instance(study.runs, list(columns)).rename(columns=columns).dropna()
     gaps[list(columns.values())] *= scale
     worst = gaps.sort_values("gap", ascending=False).groupby("method").head(_WORST_CASES)
-    yield _Part(
-        "Worst cases",
-        table=_table(
-            worst.sort_values("method", kind="stable")[["method", "instance", *columns.values()]]
-        ),
-    )
+    listed = worst.sort_values("method", kind="stable")[["method", "instance", *columns.values()]]
+    yield _Part("Worst cases", table=_table(listed))
 
 
 def _gap_table(table: pd.DataFrame, scale: int) -> _Table:
@@ -134,9 +120,8 @@ def _table(frame: pd.DataFrame, decimals: str = "{:.3f}") -> _Table:
         return decimals.format(value) if isinstance(value, float) else str(value)
 
     text = [name for name in frame if not pd.api.types.is_numeric_dtype(frame[name])]
-    return _Table(
-        list(frame), [list(map(cell, row)) for row in frame.itertuples(index=False)], text
-    )
+    rows = [list(map(cell, row)) for row in frame.itertuples(index=False)]
+    return _Table(list(frame), rows, text)
 
 
 def _encoded(figure: Any) -> str:

@@ -60,15 +60,11 @@ class _Dossier:
 
     def evidence(self) -> list[Evidence]:
         serving = self.serving()
-        evidence = [
-            Evidence(
-                str(path),
-                [bound.bound() for bound in entry.bounds],
-                [objectives_of(vars(values)) for values in (*entry.known, *entry.unchecked)],
-                sets_gaps=path == serving,
-            )
-            for path, entry in self.entries.items()
-        ]
+        evidence = []
+        for path, entry in self.entries.items():
+            known = [objectives_of(vars(values)) for values in (*entry.known, *entry.unchecked)]
+            bounds = [bound.bound() for bound in entry.bounds]
+            evidence.append(Evidence(str(path), bounds, known, sets_gaps=path == serving))
         require_agreement(self.instance.name, evidence)
         return evidence
 
@@ -149,9 +145,8 @@ def _prove(
 ) -> list[Entry]:
     workers = max(design.budgets[0].workers, min(2, cores()))  # one worker searches poorly
     budget, cap = Budget(design.reference_time_limit, workers=workers), design.goal.max_makespan
-    tasks = [
-        Reference(d.keys.present, d.instance, Goal(tuple(d.metrics), cap), budget) for d in dossiers
-    ]
+    goals = ((dossier, Goal(tuple(dossier.metrics), cap)) for dossier in dossiers)
+    tasks = [Reference(d.keys.present, d.instance, goal, budget) for d, goal in goals]
     entries = {}
 
     def keep(task: Task, record: Record) -> None:

@@ -3,17 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BeforeValidator
 
 from gpubalance.instances.arrays import arrays_of
 from gpubalance.instances.errors import InputError
-from gpubalance.instances.files.documents import STRICT
 from gpubalance.instances.instance import Instance
 from gpubalance.models.trust import needs_new_proof
 from gpubalance.schedules.bound import Bound, ContradictionError, require_consistent
 from gpubalance.schedules.goal import OBJECTIVES, noise
 from gpubalance.schedules.metrics import measure
-from gpubalance.schedules.result_reader import BoundEntry
+from gpubalance.schedules.result_reader import BoundEntry, PlacementEntry
 from gpubalance.schedules.schedule import Placement, Schedule
 from gpubalance.schedules.violations import find_violations
 
@@ -36,13 +35,9 @@ class SavedBound(BoundEntry):
     caps: dict[Objective, Number]  # type: ignore[assignment]
 
 
-class SavedPlacement(BaseModel):
-    model_config = STRICT
-    job: str
-    node: str
+class SavedPlacement(PlacementEntry):
     start: Number
     end: Number | None = None
-    devices: list[int] | None = None
 
 
 class Evidence(NamedTuple):

@@ -65,9 +65,8 @@ def method_fingerprint(method: Method) -> str:
         return digest(_FIRST_TARGETS.get(method.key, method.target), parameters)
     if isinstance(method.source, str):
         return digest(method.source.rpartition(":")[2], _code(source_file(method)), parameters)
-    return digest(
-        cloudpickle.dumps(method.source), _code(_defining_file(method.source)), parameters
-    )
+    code = _code(_defining_file(method.source))
+    return digest(cloudpickle.dumps(method.source), code, parameters)
 
 
 def _is_file(value: Any) -> bool:

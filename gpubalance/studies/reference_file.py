@@ -71,9 +71,9 @@ def read_references(path: PathLike, instances: Mapping[str, Instance]) -> dict[s
     data = read_document(path, FORMAT, 1 if _peek(path).get("version") == 1 else VERSION)
     with located(path):
         file = validate(_File, data)
+        listed = file.instances.items()
         return {
-            digest: _entry(digest, fields, file.version, instances.get(digest))
-            for digest, fields in file.instances.items()
+            key: _entry(key, fields, file.version, instances.get(key)) for key, fields in listed
         }
 
 
@@ -104,9 +104,8 @@ def salvage_references(path: PathLike, instances: Mapping[str, Instance]) -> dic
 def write_references(path: PathLike, entries: Mapping[str, Entry]) -> None:
     """One line for each bound and schedule, so that a committed file has small diffs."""
     body = ",\n".join(f"{json.dumps(key)}: {_text(entry)}" for key, entry in entries.items())
-    write_text(
-        path, f'{{"format": "{FORMAT}", "version": {VERSION}, "instances": {{\n{body}\n}}}}\n'
-    )
+    head = f'"format": "{FORMAT}", "version": {VERSION}'
+    write_text(path, f'{{{head}, "instances": {{\n{body}\n}}}}\n')
 
 
 def _entry(digest: str, fields: Any, version: object, instance: Instance | None) -> Entry:
@@ -125,9 +124,7 @@ def _entry(digest: str, fields: Any, version: object, instance: Instance | None)
 
 def _text(entry: Entry) -> str:
     head = entry.model_dump(exclude_defaults=True)
-    lists = {
-        name: head.pop(name) for name in list(head) if name in ("bounds", "known", "unchecked")
-    }
+    lists = {key: head.pop(key) for key in list(head) if key in ("bounds", "known", "unchecked")}
     return "".join(document_lines(head, lists)).rstrip()
 
 

@@ -71,20 +71,17 @@ class Runner:
         missing = [task for task in tasks.values() if self._key_of_stored(task) is None]
         self.performed = len(missing)
         self._perform("runs", missing, self._keep)
-        rows = [
-            row
-            for case, runs in planned
-            for row in self._rows(case, runs, references[digest_of(case.instance)])
-        ]
+        rows: list[dict[str, Any]] = []
+        for case, runs in planned:
+            rows += self._rows(case, runs, references[digest_of(case.instance)])
         return _in_order(pd.DataFrame(rows), self.design.metrics)
 
     def _run_tasks(self, case: Case, fingerprints: Sequence[str]) -> Iterator[Run]:
         design = self.design
         for method, fingerprint in zip(design.methods, fingerprints, strict=True):
             for budget in design.budgets:
-                keys = keys_of(
-                    digest_of(case.instance), fingerprint, design.goal, limits_of(budget)
-                )
+                content = digest_of(case.instance), fingerprint, design.goal
+                keys = keys_of(*content, limits_of(budget))
                 timeout = design.timeout or _timeout(method, budget.time_limit, case)
                 yield Run(*keys, case.instance, method, design.goal, budget, timeout)
 
@@ -136,11 +133,9 @@ class Runner:
         for task in runs:
             for key in (task.key, task.released_key):
                 if run := self._stored.get(key):
-                    yield Evidence(
-                        f"{task.method.name}, seed {task.budget.seed} (runs/{key}.json)",
-                        [bound.bound() for bound in run.bounds],
-                        [objectives_of(run.metrics)] if run.metrics else [],
-                    )
+                    source = f"{task.method.name}, seed {task.budget.seed} (runs/{key}.json)"
+                    known = [objectives_of(run.metrics)] if run.metrics else []
+                    yield Evidence(source, [bound.bound() for bound in run.bounds], known)
 
     def _rows(
         self, case: Case, runs: Sequence[Run], references: Sequence[Evidence]

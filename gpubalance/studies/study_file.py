@@ -174,15 +174,10 @@ def _method(given: MethodLike, folder: Path) -> Method:
 
 
 def _grid(group: _Instances) -> list[tuple[Any, ...]]:
-    axes: tuple[list[Any], ...] = (
-        group.family or [],
-        group.jobs,
-        group.nodes,
-        group.heterogeneity,
-        list(group.load or ()) or [None],
-        group.seeds,
-    )
-    check_count("instances", math.prod(map(len, axes)), MAX_RUNS)
+    loads: list[Any] = group.load or [None]
+    families = group.family or []
+    axes: Any = families, group.jobs, group.nodes, group.heterogeneity, loads, group.seeds
+    check_count("instances", math.prod(len(axis) for axis in axes), MAX_RUNS)
     return list(itertools.product(*axes))
 
 
@@ -200,14 +195,9 @@ def _cases(group: _Instances, folder: Path) -> Iterator[Case]:
         options |= {} if load is None else {"load": load}
         instance = generate(family, **options)
         flags, file = " ".join(f"--{k} {v}" for k, v in options.items()), f"{instance.name}.json"
-        yield Case(
-            instance.name,
-            family,
-            instance,
-            file,
-            {"heterogeneity": heterogeneity, "load": load or math.nan},
-            f"gpubalance generate {family} {flags} --out {quote(file)}",
-        )
+        knobs = {"heterogeneity": heterogeneity, "load": load or math.nan}
+        made_by = f"gpubalance generate {family} {flags} --out {quote(file)}"
+        yield Case(instance.name, family, instance, file, knobs, made_by)
 
 
 def _named_apart(cases: list[Case]) -> list[Case]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from shlex import join
+from shlex import quote
 from typing import Any
 
 import pandas as pd
@@ -24,18 +24,13 @@ def judge_study(design: Design, study: Study) -> GateResult:
 
 
 def _judge_runs(design: Design, runs: pd.DataFrame) -> Judgement:
-    offenders = [
-        Offender(
-            run.instance,
-            f"{run.method}, seed {run.seed}: {run.status}: {run.reason}",
-            _command(design, run),
-        )
-        for run in runs[runs["makespan"].isna()].itertuples()
-    ]
+    offenders = []
+    for run in runs[runs["makespan"].isna()].itertuples():
+        cause = f"{run.method}, seed {run.seed}: {run.status}: {run.reason}"
+        offenders.append(Offender(run.instance, cause, _command(design, run)))
     detail = f"{len(runs) - len(offenders)} of {len(runs)} did"
-    return Judgement(
-        "every run gives a valid schedule", "failed" if offenders else "passed", detail, offenders
-    )
+    name = "every run gives a valid schedule"
+    return Judgement(name, "failed" if offenders else "passed", detail, offenders)
 
 
 def _matching(threshold: Threshold, runs: pd.DataFrame) -> pd.DataFrame:
@@ -51,9 +46,8 @@ def _matching(threshold: Threshold, runs: pd.DataFrame) -> pd.DataFrame:
 def _judge_threshold(
     design: Design, threshold: Threshold, runs: pd.DataFrame
 ) -> Iterator[Judgement]:
-    filters = threshold.model_dump(
-        include={"instances", "family", "jobs", "nodes"}, exclude_none=True
-    )
+    columns = {"instances", "family", "jobs", "nodes"}
+    filters = threshold.model_dump(include=columns, exclude_none=True)
     scope = "".join(f", {key} {' '.join(map(str, values))}" for key, values in filters.items())
     for kind, limit in threshold.limits.items():
         name = f"{threshold.method} {threshold.metric} {kind} <= {_shown(threshold.metric, limit)}{scope}"
@@ -74,9 +68,8 @@ def _judge_limit(
     allowed = limit + (1e-12 if metric == "makespan" else 1e-6)
 
     def ends(to_best: float, to_bound: float) -> str:
-        return (
-            f"{_shown(metric, to_bound)} to the bound, {_shown(metric, to_best)} to the best known"
-        )
+        most, least = _shown(metric, to_bound), _shown(metric, to_best)
+        return f"{most} to the bound, {least} to the best known"
 
     least, most = gaps[lower].agg(statistic), gaps[upper].agg(statistic)
     detail = f"{ends(least, most)}, on {len(gaps)} instance(s)"
@@ -89,14 +82,10 @@ def _judge_limit(
             f"update saved references), use smaller instances, or allow {_shown(metric, most)}"
         )
     worst_runs = {run.instance: run for run in runs.sort_values(upper).itertuples()}
-    offenders = [
-        Offender(
-            row.instance,
-            ends(getattr(row, lower), getattr(row, upper)),
-            _command(design, worst_runs[row.instance]),
-        )
-        for row in gaps[gaps[lower if failed else upper] > allowed].itertuples()
-    ]
+    offenders = []
+    for row in gaps[gaps[lower if failed else upper] > allowed].itertuples():
+        gap = ends(getattr(row, lower), getattr(row, upper))
+        offenders.append(Offender(row.instance, gap, _command(design, worst_runs[row.instance])))
     return Judgement(name, "failed" if failed else "undecided", detail, offenders)
 
 
@@ -119,11 +108,6 @@ def _command(design: Design, run: Any) -> str:
         "seed": run.seed,
         "workers": budget.workers,
     }
-    flags = [
-        str(word)
-        for key, value in options.items()
-        if value is not None
-        for word in (f"--{key}", value)
-    ]
-    solving = join(["gpubalance", "solve", case.file, *flags])
+    flags = [f"--{key} {quote(str(value))}" for key, value in options.items() if value is not None]
+    solving = " ".join(["gpubalance solve", quote(case.file), *flags])
     return f"{case.made_by} && {solving}" if case.made_by else solving

@@ -50,9 +50,8 @@ def train(
         for point in training.run():
             write_frame(folder / "curve.csv", pd.DataFrame(training.curve))
             if progress:
-                progress(
-                    f"{point['updates']:,} of {updates:,} updates: S-DOLB {point['sdolb']:.3f}"
-                )
+                done, sdolb = point["updates"], point["sdolb"]
+                progress(f"{done:,} of {updates:,} updates: S-DOLB {sdolb:.3f}")
         curve = pd.DataFrame(training.curve)
         save_or_rescue(folder / "curve.png", partial(save_figure, plot_learning(curve, variant)))
     return curve

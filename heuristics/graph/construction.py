@@ -91,9 +91,8 @@ class Construction:
         arrays, edges = self.arrays, self.edges
         size = (arrays.width * arrays.duration)[np.arange(arrays.jobs), edges.cost.argmin(axis=1)]
         size_rank = np.argsort(np.argsort(size * arrays.gang, kind="stable")) / arrays.jobs
-        return (
-            1 + tuning.SIZE_BONUS * size_rank + tuning.GANG_BONUS * np.minimum(arrays.gang - 1, 8)
-        )
+        further_nodes = np.minimum(arrays.gang - 1, 8)
+        return 1 + tuning.SIZE_BONUS * size_rank + tuning.GANG_BONUS * further_nodes
 
     def _learn(self, plan: Plan, target: int) -> float:
         """Returns the plan's lateness."""
@@ -105,14 +104,12 @@ class Construction:
 
         work, supply = rate * duration, self.edges.worth * arrays.class_size * target
         surplus = np.bincount(node_class, work, arrays.classes) / supply - work.sum() / supply.sum()
-        self.discount = (self.discount * (1 + surplus.clip(-0.2, 0.2) / 2)).clip(
-            *tuning.DISCOUNT_RANGE
-        )
+        discount = self.discount * (1 + surplus.clip(-0.2, 0.2) / 2)
+        self.discount = discount.clip(*tuning.DISCOUNT_RANGE)
 
         left_over = work[end > target].sum() / work.sum()
-        self.target *= (
-            1 + min((left_over - tuning.LEFT_OVER) / 2, 0.1) - tuning.TARGET_DROP * (left_over == 0)
-        )
+        rise = min((left_over - tuning.LEFT_OVER) / 2, 0.1)
+        self.target *= 1 + rise - tuning.TARGET_DROP * (left_over == 0)
         self.target = float(np.clip(self.target, self.bound - 1, end.max()))
 
         after, before = (np.maximum(time - self.bound, 0.0) ** 2 for time in (end, start))

@@ -36,14 +36,10 @@ def add_run(
     weights, duration = costs.weights[0], packed.duration[job, node_class]
     end = start + duration
     flow = costs.flow_weight[job] * end
-    rise = (
-        weights.flow * flow
-        + weights.early * costs.rate[job, node_class] * duration * (start + end) / 2
-    )
+    rate = costs.rate[job, node_class]
+    rise = weights.flow * flow + weights.early * rate * duration * (start + end) / 2
     if end > weights.target:
-        rise += (
-            weights.late_work * costs.rate[job, node_class] * min(duration, end - weights.target)
-        )
+        rise += weights.late_work * rate * min(duration, end - weights.target)
         if end > node.end:
             rise += late_end_cost(costs, node, end) - late_end_cost(costs, node, node.end)
     node.end = max(node.end, end)
@@ -60,11 +56,8 @@ def least_cost(costs: Costs, node: np.record, node_class: int, load: np.ndarray)
     late_work = max(0.0, node.work - worth * weights.target)
     for resource_load in load:
         end = max(end, resource_load)
-    return (
-        late_end_cost(costs, node, end - 1e-6)
-        + weights.late_work * late_work
-        + weights.early * node.work**2 / (2 * worth)
-    )
+    late = late_end_cost(costs, node, end - 1e-6) + weights.late_work * late_work
+    return late + weights.early * node.work**2 / (2 * worth)
 
 
 @inlined

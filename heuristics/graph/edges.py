@@ -31,10 +31,8 @@ def price_edges(arrays: Arrays, energy: Energy | None) -> Edges:
     if energy:
         lp_worth = energy.worth(arrays) * arrays.nodes
         unpriced = tuning.UNPRICED_WEIGHT * np.maximum(lp_worth, 0.2)
-        worth, rate = (
-            lp_worth + unpriced,
-            energy.rates(arrays) * arrays.nodes + unpriced * mean_share,
-        )
+        worth = lp_worth + unpriced
+        rate = energy.rates(arrays) * arrays.nodes + unpriced * mean_share
     return Edges(worth, rate, np.where(arrays.eligible, rate * arrays.duration, np.inf))
 
 

@@ -69,18 +69,15 @@ class Improvement:
     ) -> None:
         pace = Pace(budget)
         shards = 1 if self.small else shard_count(self.arrays, pace.lanes)
-        chains = [
-            _Chain(start, np.zeros(self.arrays.nodes)) for _ in range(max(1, pace.lanes // shards))
-        ]
+        count = max(1, pace.lanes // shards)
+        chains = [_Chain(start, np.zeros(self.arrays.nodes)) for _ in range(count)]
         tasks = len(chains) * shards
-        cycle_steps = (
-            tuning.FIRST_CYCLE_STEPS * self.arrays.jobs**2 * tasks if self.small else math.inf
-        )
+        pairs = self.arrays.jobs**2 if self.small else math.inf
+        cycle_steps = tuning.FIRST_CYCLE_STEPS * pairs * tasks
         cycle_began, done_then = 0, 0.0
         while (done := pace.done) < 1 and not finished():
-            cooled = max(
-                (pace.steps - cycle_began) / cycle_steps, (done - done_then) / (1 - done_then)
-            )
+            by_steps = (pace.steps - cycle_began) / cycle_steps
+            cooled = max(by_steps, (done - done_then) / (1 - done_then))
             if cooled >= 1:
                 cycle_began, done_then, cooled = pace.steps, done, 0.0
                 cycle_steps *= tuning.CYCLE_GROWTH

@@ -145,9 +145,8 @@ def _find_candidates(
                 start = _offer(packed, timeline, state, job, node, now)
                 duration = packed.duration[job, node_class]
                 state.candidates[count].job = job
-                state.candidates[count].value = (
-                    state.value[job, node_class] * duration / (duration + start - now)
-                )
+                value = state.value[job, node_class] * duration / (duration + start - now)
+                state.candidates[count].value = value
                 count += start != NEVER
             if count == tuning.CANDIDATES or scanned >= tuning.SCANNED:
                 return count
@@ -216,9 +215,8 @@ def _offer_gang(
         same_type = packed.classes[group.node_class].gpu_type == packed.classes[node_class].gpu_type
         if same_type and state.value[job, group.node_class]:
             nodes = min(group.size, max(tuning.PARTNERS, packed.jobs[job].gang))
-            count = add_offers(
-                state.choice, group, nodes, -state.value[job, group.node_class], count
-            )
+            penalty = -state.value[job, group.node_class]
+            count = add_offers(state.choice, group, nodes, penalty, count)
     last = min(now + state.patience[job], state.clock[0].target - packed.duration[job, node_class])
     return rank_offers(packed, timeline, state.choice.offers[:count], job, now, last)
 

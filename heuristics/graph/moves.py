@@ -73,11 +73,8 @@ def _walk(
         node = _follow_edge(packed, costs, trial, shard, job, node)
         if node < 0:
             return False
-        pushed = (
-            _like_job(packed, costs, layout, trial, node, job, 1)
-            if uniform(trial) < tuning.PUSH
-            else -1
-        )
+        pushes = uniform(trial) < tuning.PUSH
+        pushed = _like_job(packed, costs, layout, trial, node, job, 1) if pushes else -1
         if pushed < 0:
             _send(packed, trial, job, node, _any_time(costs, layout, trial, node))
             return True
@@ -138,9 +135,8 @@ def _swap_gangs(
         node = _follow_edge(packed, costs, trial, shard, job, -1)
         other = _like_job(packed, costs, layout, trial, node, job, gang) if node >= 0 else -1
         if other >= 0 and _is_inside(packed, layout, shard, other):
-            return _replace(packed, layout, trial, job, other) and _replace(
-                packed, layout, trial, other, job
-            )
+            arrives = _replace(packed, layout, trial, job, other)
+            return arrives and _replace(packed, layout, trial, other, job)
     return False
 
 
@@ -173,9 +169,8 @@ def _recruit(
     for index in range(len(shard)):
         node = shard[(index + offset) % len(shard)]
         node_class = packed.node_class[node]
-        suits = (
-            packed.classes[node_class].gpu_type == gpu_type and packed.duration[job, node_class] > 0
-        )
+        suits = packed.classes[node_class].gpu_type == gpu_type
+        suits &= packed.duration[job, node_class] > 0
         for member in range(first, first + packed.jobs[job].gang):
             suits &= trial.plan.node[member] != node
         if suits:
@@ -215,12 +210,8 @@ def _like_job(
         other = costs.slot_job[_pick_slot(layout, trial, node)]
         distance = abs(packed.duration[other, node_class] - duration) * rate
         distance += abs(costs.rate[other, node_class] - rate) * duration
-        if (
-            distance < nearest
-            and other != job
-            and packed.jobs[other].gang == gang
-            and not trial.jobs[other].moved
-        ):
+        is_rival = distance < nearest and other != job
+        if is_rival and packed.jobs[other].gang == gang and not trial.jobs[other].moved:
             chosen, nearest = other, distance
     return chosen
 

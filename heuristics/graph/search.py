@@ -108,6 +108,5 @@ def _offer_short_jobs_first(incumbent: Incumbent, packed: Packed) -> None:
     job, node_class = np.arange(arrays.jobs), arrays.node_class[plan.node[arrays.first_slot[:-1]]]
     area = (arrays.width * arrays.duration)[job, node_class] * arrays.gang
     any_devices = plan._replace(devices=np.zeros_like(plan.devices))
-    incumbent.offer(
-        start_in_order(packed, any_devices, np.argsort(area / arrays.flow_weight, kind="stable"))
-    )
+    order = np.argsort(area / arrays.flow_weight, kind="stable")
+    incumbent.offer(start_in_order(packed, any_devices, order))

@@ -72,9 +72,8 @@ def resequence(
         start_on_nodes(packed, trial.timeline, trial.plan, job, floor)
         for node in nodes:
             entry = touched[trial.position[node]]
-            allowance -= add_run(
-                packed, costs, entry, packed.node_class[node], job, trial.plan.start[job]
-            )
+            start = trial.plan.start[job]
+            allowance -= add_run(packed, costs, entry, packed.node_class[node], job, start)
         if allowance < 0:
             return False
     return allowance >= 0
@@ -171,10 +170,8 @@ def _insert_arrivals(
     for slot in range(first, first + packed.jobs[job].gang):
         if trial.plan.node[slot] == node.node:
             place = count
-            while (
-                place > node.first
-                and trial.jobs[costs.slot_job[trial.entries[place - 1]]].key > trial.jobs[job].key
-            ):
+            job_of, key = costs.slot_job, trial.jobs[job].key
+            while place > node.first and trial.jobs[job_of[trial.entries[place - 1]]].key > key:
                 trial.entries[place] = trial.entries[place - 1]
                 place -= 1
             trial.entries[place] = slot
@@ -215,9 +212,8 @@ def _floor(packed: Packed, trial: Trial, node: int, position: int) -> int:
     if position >= tuning.LOOK_BACK:
         earlier = trial.order[position - tuning.LOOK_BACK]
         if trial.plan.node[packed.jobs[earlier].first_slot] == node:
-            entry.floor = max(
-                entry.floor, min(trial.plan.start[earlier], int(trial.jobs[earlier].key))
-            )
+            began = min(trial.plan.start[earlier], int(trial.jobs[earlier].key))
+            entry.floor = max(entry.floor, began)
     release(trial.timeline, node, entry.floor)
     return entry.floor
 
@@ -236,9 +232,8 @@ def _sort_by_key(trial: Trial, order: np.ndarray) -> None:
 def _store_by_start(costs: Costs, layout: Layout, slots: np.ndarray, first: int) -> None:
     for index, slot in enumerate(slots):
         start, place = layout.plan.start[costs.slot_job[slot]], first + index
-        while (
-            place > first and layout.plan.start[costs.slot_job[layout.sequence[place - 1]]] > start
-        ):
+        starts, job_of = layout.plan.start, costs.slot_job
+        while place > first and starts[job_of[layout.sequence[place - 1]]] > start:
             layout.sequence[place] = layout.sequence[place - 1]
             place -= 1
         layout.sequence[place] = slot

@@ -1,6 +1,7 @@
 """The gradient steps of (double) DQN, in JAX."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import jax
@@ -17,14 +18,9 @@ class Learner:
     def __init__(self, parameters: Parameters, updates: int, discount: float, double: bool) -> None:
         self._optimiser = optax.adam(optax.cosine_decay_schedule(_LEARNING_RATE, updates))
         self._discount, self._double = discount, double
-        self.state = {
-            "online": parameters,
-            "target": parameters,
-            "adam": self._optimiser.init(parameters),
-        }
-        self._update_all = jax.jit(
-            lambda state, batches: jax.lax.scan(self._update, state, batches)
-        )
+        adam = self._optimiser.init(parameters)
+        self.state = {"online": parameters, "target": parameters, "adam": adam}
+        self._update_all = jax.jit(partial(jax.lax.scan, self._update))
 
     @property
     def parameters(self) -> dict[str, np.ndarray]:
@@ -43,9 +39,8 @@ class Learner:
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
         leaves, structure = jax.tree.flatten(self.state)
-        self.state = jax.tree.unflatten(
-            structure, [arrays[f"state{i}"] for i in range(len(leaves))]
-        )
+        saved = [arrays[f"state{i}"] for i in range(len(leaves))]
+        self.state = jax.tree.unflatten(structure, saved)
 
     def _update(self, state: dict[str, Any], batch: dict[str, Any]) -> tuple[dict[str, Any], Any]:
         aim = self._aim(state, batch)

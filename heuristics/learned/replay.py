@@ -20,13 +20,7 @@ class Replay:
 
     def add(self, seen: Observation, action: int, reward: float, last: bool) -> None:
         index = self.arrays["count"] % _CAPACITY
-        step = {
-            "features": seen.features,
-            "mask": seen.mask,
-            "action": action,
-            "reward": reward,
-            "last": last,
-        }
+        step = dict(seen._asdict(), action=action, reward=reward, last=last)
         for name, value in step.items():
             self.arrays[name][index] = value
         self.arrays["count"] += 1
@@ -34,11 +28,6 @@ class Replay:
     def sample(self, draws: np.random.RandomState, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
         """Call between episodes, when every step but an episode's last has its successor."""
         index = draws.randint(min(int(self.arrays["count"]), _CAPACITY), size=shape)
-        batch = {
-            name: self.arrays[name][index]
-            for name in ("features", "mask", "action", "reward", "last")
-        }
-        return batch | {
-            f"next_{name}": self.arrays[name][(index + 1) % _CAPACITY]
-            for name in ("features", "mask")
-        }
+        batch = {name: steps[index] for name, steps in self.arrays.items() if name != "count"}
+        after = (index + 1) % _CAPACITY
+        return batch | {f"next_{name}": self.arrays[name][after] for name in ("features", "mask")}

@@ -76,9 +76,8 @@ class Training:
         self.course, self.folder = course, folder
         self.episodes = -(-course.updates // _UPDATES_PER_EPISODE)
         parameters = initial_parameters(course.graph, course.skip, course.seed)
-        self.learner = Learner(
-            parameters, self.episodes * _UPDATES_PER_EPISODE, course.discount, course.double
-        )
+        updates = self.episodes * _UPDATES_PER_EPISODE
+        self.learner = Learner(parameters, updates, course.discount, course.double)
         self.replay, self.played = Replay(NODES), 0
         self.curve: list[dict[str, Any]] = []
         self._loads_at_refresh = np.full(10, 0.1)
@@ -109,12 +108,8 @@ class Training:
             explores = draws.random_sample() < exploration
             values = draws.random_sample(NODES) if explores else q_values(np, parameters, *seen)
             reward = episode.step(values)
-            self.replay.add(
-                seen,
-                int(np.where(seen.mask, values, -np.inf).argmax()),
-                reward,
-                not episode.observation,
-            )
+            action = int(np.where(seen.mask, values, -np.inf).argmax())
+            self.replay.add(seen, action, reward, not episode.observation)
             loads.append(episode.dispatcher.utilisation.mean(axis=1))
         counts = np.histogram(loads, bins=10, range=(0, 1))[0] + 1
         return counts / counts.sum()
@@ -123,14 +118,12 @@ class Training:
         """Mostly `tiers`, at loads from normal to intensive; every fourth is of another family."""
         seed = -10 - int(draws.randint(2**30))
         if self.played % 4 == 3:
-            instance = generate(
-                _OTHER_FAMILIES[self.played // 4 % 4], jobs=200, nodes=NODES, seed=seed
-            )
+            family = _OTHER_FAMILIES[self.played // 4 % 4]
+            instance = generate(family, jobs=200, nodes=NODES, seed=seed)
             if arrays_of(instance).nodes == NODES:
                 return instance
-        return generate(
-            "tiers", jobs=500, nodes=NODES, seed=seed, load=(0.55, 0.55, 0.95)[draws.randint(3)]
-        )
+        load = (0.55, 0.55, 0.95)[draws.randint(3)]
+        return generate("tiers", jobs=500, nodes=NODES, seed=seed, load=load)
 
     def _target_is_stale(self, loads: np.ndarray) -> bool:
         if self.course.kl_threshold is None:
@@ -140,23 +133,14 @@ class Training:
     def _take_stock(self, loss: float | None) -> dict[str, Any]:
         parameters = self.learner.parameters
         sdolb = float(np.mean([_sdolb(parameters, seed) for seed in _CURVE_SEEDS]))
-        self.curve.append(
-            {"updates": self.played * _UPDATES_PER_EPISODE, "loss": loss, "sdolb": sdolb}
-        )
+        updates = self.played * _UPDATES_PER_EPISODE
+        self.curve.append({"updates": updates, "loss": loss, "sdolb": sdolb})
         about = {"course": asdict(self.course), "command": self.course.command}
-        save_archive(
-            self.folder / "weights.npz",
-            WEIGHTS,
-            about | {"updates": self.curve[-1]["updates"]},
-            parameters,
-        )
+        trained = about | {"updates": self.curve[-1]["updates"]}
+        save_archive(self.folder / "weights.npz", WEIGHTS, trained, parameters)
         arrays = self.learner.to_arrays() | self.replay.arrays | {"loads": self._loads_at_refresh}
-        save_archive(
-            self.folder / "checkpoint.npz",
-            CHECKPOINT,
-            about | {"played": self.played, "curve": self.curve},
-            arrays,
-        )
+        reached = about | {"played": self.played, "curve": self.curve}
+        save_archive(self.folder / "checkpoint.npz", CHECKPOINT, reached, arrays)
         return self.curve[-1]
 
     def _resume(self) -> None:
@@ -168,11 +152,8 @@ class Training:
             )
         self.learner.restore(arrays)
         self.replay.arrays = {name: arrays[name] for name in self.replay.arrays}
-        self.played, self.curve, self._loads_at_refresh = (
-            about["played"],
-            about["curve"],
-            arrays["loads"],
-        )
+        self.played, self.curve = about["played"], about["curve"]
+        self._loads_at_refresh = arrays["loads"]
 
 
 def _sdolb(parameters: Parameters, seed: int) -> float:

@@ -15,9 +15,8 @@ def _baseline(
     make_policy: Callable[[int], Policy], usual_queue: str = "arrival", strict: bool = False
 ) -> Callable[..., None]:
     def search(incumbent: Incumbent, budget: Budget, queue: str = usual_queue) -> None:
-        if plan := Dispatcher(incumbent.arrays, queue, strict).run(
-            make_policy(budget.seed), budget
-        ):
+        dispatcher = Dispatcher(incumbent.arrays, queue, strict)
+        if plan := dispatcher.run(make_policy(budget.seed), budget):
             incumbent.offer(plan)
 
     return search

@@ -50,9 +50,8 @@ class Dispatcher:
         self._timeline = new_timeline(self._packed)
         self._queue = np.lexsort((arrays.release, QUEUES[queue](arrays)))
         self._state = np.zeros(arrays.jobs, np.int8)
-        self._arrivals = sorted(
-            zip(arrays.release[self._queue].tolist(), range(arrays.jobs), strict=True)
-        )[::-1]
+        releases = arrays.release[self._queue].tolist()
+        self._arrivals = sorted(zip(releases, range(arrays.jobs), strict=True), reverse=True)
         self._ends: list[tuple[int, int]] = []
         self._freed, self._fits = np.zeros(0, np.int64), np.zeros(arrays.nodes, bool)
         self._first = self._cursor = self._last = 0  # places in the queue
@@ -82,17 +81,9 @@ class Dispatcher:
             if self._strict:
                 head = self._waiting_places()[:1]
                 first, last = (int(head[0]), int(head[0]) + 1) if len(head) else (0, 0)
-            place = next_that_fits(
-                self._packed,
-                self._timeline,
-                self._queue,
-                self._state,
-                first,
-                last,
-                np.arange(self.arrays.nodes) if self._strict else self._freed,
-                self.now,
-                self._fits,
-            )
+            freed = np.arange(self.arrays.nodes) if self._strict else self._freed
+            cluster = self._packed, self._timeline, self._queue, self._state
+            place = next_that_fits(*cluster, first, last, freed, self.now, self._fits)
             if place >= 0:
                 self._cursor = place
                 return Decision(int(self._queue[place]), np.flatnonzero(self._fits))

@@ -70,6 +70,5 @@ class SchedulingEnv(gymnasium.Env[Any, Any]):
 
     def _new_episode(self, seed: int) -> OutsideEpisode:
         source = self._instances
-        return OutsideEpisode(
-            source if isinstance(source, Instance) else source(seed), self._reward
-        )
+        instance = source if isinstance(source, Instance) else source(seed)
+        return OutsideEpisode(instance, self._reward)

@@ -42,9 +42,8 @@ class Episode:
         self._order = sorted(range(len(names)), key=lambda r: (*_USUAL, names[r]).index(names[r]))
         self._has = self.dispatcher.capacity > 0
         self._holders = self._has.sum(axis=0)
-        self._size = self._slotted(
-            self.dispatcher.capacity / self.dispatcher.capacity.max(axis=0) - 0.5
-        )
+        capacity = self.dispatcher.capacity
+        self._size = self._slotted(capacity / capacity.max(axis=0) - 0.5)
         self._seen, self._mean_duration = 0, 0.0  # of the jobs so far: the future stays unseen
         self._decision: Decision | None = None
         self.observation = self._observe()

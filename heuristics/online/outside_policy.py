@@ -32,9 +32,8 @@ class OutsideEpisode:
         return {"nodes": features, "action_mask": mask}
 
     def allows(self, action: int) -> bool:
-        return bool(
-            self.episode.observation and self.episode.observation.mask[self._index == action].any()
-        )
+        seen = self.episode.observation
+        return bool(seen and seen.mask[self._index == action].any())
 
     def step(self, action: int) -> float:
         """The rest of a gang, and a job whose action is masked, go to the first nodes that fit."""

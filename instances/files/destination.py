@@ -100,8 +100,5 @@ def _copied(target: Path) -> Iterator[Path]:
         if stream := _standard_stream(target):
             sys.stdout.flush()
         # Opening a stream anew would erase what a redirection has gathered.
-        with (
-            scratch.open("rb") as source,
-            open(stream or target, "wb", closefd=not stream) as sink,
-        ):
+        with scratch.open("rb") as source, open(stream or target, "wb", closefd=not stream) as sink:
             shutil.copyfileobj(source, sink)

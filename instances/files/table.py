@@ -198,9 +198,8 @@ class Table:
         if not missing(best[2]):
             return best
         for separator, line, cells in tops if headerless else ():
-            if headerless and len(headerless) // 2 < len(_trimmed(cells)) <= len(headerless) <= len(
-                cells
-            ):
+            most = len(headerless or ())
+            if headerless and most // 2 < len(_trimmed(cells)) <= most <= len(cells):
                 return separator, line - 1, list(headerless)
         found = ", ".join(_trimmed(best[2]))[:300]
         if headerless:

@@ -54,9 +54,8 @@ def generate(
     load = usual_load if load is None else load
     if not 0 < load <= 100:
         raise InputError(f"load must be above 0 and at most 100, not {load}.")
-    cluster, batch = FAMILIES[family](
-        Recipe(jobs, nodes, heterogeneity, load, Draws(f"{family} {seed}"))
-    )
+    recipe = Recipe(jobs, nodes, heterogeneity, load, Draws(f"{family} {seed}"))
+    cluster, batch = FAMILIES[family](recipe)
     knobs = f"-h{heterogeneity:g}" * (heterogeneity != 1) + f"-l{load:g}" * (load != usual_load)
     name = f"{family}-{jobs}x{nodes}-{seed}{knobs}"
     return Instance(list(cluster[0].capacity), cluster, batch, name=name)

@@ -31,14 +31,10 @@ def build_cluster(recipe: Recipe, resources: Sequence[str], run: int = 1) -> lis
     nodes = []
     for index in range(recipe.nodes):
         gpu_type, memory, capacity = _MACHINES[index // run % len(_MACHINES)]
-        nodes.append(
-            Node(
-                f"n{index}",
-                {r: round(recipe.blend(plain[r], capacity[r])) for r in resources},
-                gpu_type=gpu_type if recipe.heterogeneity else _MACHINES[0][0],
-                gpu_memory=round(recipe.blend(plain_memory, memory)),
-            )
-        )
+        amounts = {r: round(recipe.blend(plain[r], capacity[r])) for r in resources}
+        gpu_type = gpu_type if recipe.heterogeneity else _MACHINES[0][0]
+        memory = round(recipe.blend(plain_memory, memory))
+        nodes.append(Node(f"n{index}", amounts, gpu_type=gpu_type, gpu_memory=memory))
     return nodes
 
 

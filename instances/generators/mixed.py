@@ -20,9 +20,6 @@ def draw_job(recipe: Recipe, index: int) -> Job:
     draws = recipe.draws
     heavy = draws.choice(RESOURCES)
     demand = {r: draws.integer(*(_HEAVY if r == heavy else _LIGHT)[r]) for r in RESOURCES}
-    return Job(
-        f"j{index}",
-        loaded(recipe, demand),
-        draw_durations(recipe, draws.integer(10, 60), jitter=0.15),
-        gpu_memory=draws.choice((4, 8, 8, 12, 16, 24)),
-    )
+    duration = draw_durations(recipe, draws.integer(10, 60), jitter=0.15)
+    memory = draws.choice((4, 8, 8, 12, 16, 24))
+    return Job(f"j{index}", loaded(recipe, demand), duration, gpu_memory=memory)

@@ -22,16 +22,11 @@ def build(recipe: Recipe) -> tuple[list[Node], list[Job]]:
     nodes = build_cluster(recipe, _RESOURCES)
     makespan = _TIME_PER_JOB * math.ceil(recipe.jobs / recipe.nodes)
     gpu_types = list(dict.fromkeys(node.gpu_type for node in nodes))
-    pieces = [
-        (node, gpus, time)
-        for index, node in enumerate(nodes)
-        for gpus, time in _cut(
-            recipe.draws,
-            int(node.capacity[GPU]),
-            makespan,
-            count=len(range(index, recipe.jobs, recipe.nodes)),
-        )
-    ]
+    pieces = []
+    for index, node in enumerate(nodes):
+        count = len(range(index, recipe.jobs, recipe.nodes))
+        cut = _cut(recipe.draws, int(node.capacity[GPU]), makespan, count)
+        pieces += [(node, gpus, time) for gpus, time in cut]
     return nodes, [
         Job(f"j{j}", _demand(recipe, node, gpus), _durations(recipe, gpu_types, node, time))
         for j, (node, gpus, time) in enumerate(recipe.draws.shuffled(pieces))

@@ -27,9 +27,7 @@ def _draw_fractional(recipe: Recipe, index: int) -> Job:
         "cpu": draws.choice((4, 6, 8, 12)),
         "memory": draws.choice((16, 24, 32, 48)),
     }
+    duration = draw_durations(recipe, draws.heavy_tailed(300, 3600))
     return Job(
-        f"j{index}",
-        loaded(recipe, demand),
-        draw_durations(recipe, draws.heavy_tailed(300, 3600)),
-        gpu_memory=draws.choice((2, 4, 6, 10)),
+        f"j{index}", loaded(recipe, demand), duration, gpu_memory=draws.choice((2, 4, 6, 10))
     )

@@ -18,11 +18,6 @@ def build(recipe: Recipe) -> tuple[list[Node], list[Job]]:
 def draw_job(recipe: Recipe, index: int) -> Job:
     draws = recipe.draws
     gpus = draws.choice(_GPUS)
-    demand = {
-        GPU: gpus,
-        "cpu": gpus * draws.choice((4, 6, 8, 12)),
-        "memory": gpus * draws.choice((16, 32, 48, 64)),
-    }
-    return Job(
-        f"j{index}", loaded(recipe, demand), draw_durations(recipe, draws.heavy_tailed(300, 7200))
-    )
+    cpus, memory = draws.choice((4, 6, 8, 12)), draws.choice((16, 32, 48, 64))
+    demand = loaded(recipe, {GPU: gpus, "cpu": gpus * cpus, "memory": gpus * memory})
+    return Job(f"j{index}", demand, draw_durations(recipe, draws.heavy_tailed(300, 7200)))

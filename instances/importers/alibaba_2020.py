@@ -29,19 +29,11 @@ _MACHINE_COLUMNS = ["machine", "gpu_type", "cap_cpu", "cap_mem", "cap_gpu"]
 
 
 def read(sources: Sources) -> Trace:
-    nodes = [
-        node_in(
-            row,
-            row.text("machine"),
-            {
-                GPU: row.number("cap_gpu"),
-                "cpu": row.number("cap_cpu"),
-                "memory": row.number("cap_mem"),
-            },
-            gpu_type=row.text("gpu_type") or "none",
-        )
-        for row in Table(sources.nodes, _MACHINE_COLUMNS, headerless=_MACHINE_COLUMNS)
-    ]
+    nodes, columns = [], {GPU: "cap_gpu", "cpu": "cap_cpu", "memory": "cap_mem"}
+    for row in Table(sources.nodes, _MACHINE_COLUMNS, headerless=_MACHINE_COLUMNS):
+        capacity = {resource: row.number(column) for resource, column in columns.items()}
+        gpu_type = row.text("gpu_type") or "none"
+        nodes.append(node_in(row, row.text("machine"), capacity, gpu_type=gpu_type))
     tasks = Table(sources.jobs, _TASK_COLUMNS, headerless=_TASK_COLUMNS)
     trace, unique = Trace(tasks.name, (GPU, "cpu", "memory"), nodes), UniqueNames()
     trace.assume(
@@ -57,17 +49,14 @@ def read(sources: Sources) -> Trace:
         else:
             name = unique(f"{row.text('job_name')}/{row.text('task_name')}")
             demand, ran_on = _demand(row, trace), row.text("gpu_type")
-            trace.entries.append(
-                Entry(row.line, name, demand, end - start, start, instances, ran_on=ran_on)
-            )
+            entry = Entry(row.line, name, demand, end - start, start, instances, ran_on=ran_on)
+            trace.entries.append(entry)
     return trace
 
 
 def _demand(row: Row, trace: Trace) -> dict[str, float]:
     """For each instance. CPUs and GPUs are planned in percent."""
-    gpus, cpus, memory = (
-        row.optional_number(f"plan_{part}") or 0 for part in ("gpu", "cpu", "mem")
-    )
+    gpus, cpus, memory = (row.optional_number(f"plan_{r}") or 0 for r in ("gpu", "cpu", "mem"))
     if gpus > 100 and gpus % 100:
         trace.assumed["a part of a GPU beside whole ones takes a whole one"] += 1
         gpus = 100 * math.ceil(gpus / 100)

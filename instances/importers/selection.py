@@ -34,13 +34,10 @@ class Selection:
     gpu_sharing: str
 
     def __post_init__(self) -> None:
-        positive = {
-            name: getattr(self, name)
-            for name in ("max_jobs", "max_nodes", "compress", "max_duration")
-        }
-        for name, value in (
-            positive | {f"the speed of {t}": s for t, s in self.speeds.items()}
-        ).items():
+        names = ("max_jobs", "max_nodes", "compress", "max_duration")
+        positive = {name: getattr(self, name) for name in names}
+        positive |= {f"the speed of {gpu_type}": speed for gpu_type, speed in self.speeds.items()}
+        for name, value in positive.items():
             if value is not None and not value > 0:
                 raise InputError(f"{name} must be above 0, not {value}.")
 
@@ -53,16 +50,10 @@ def select(trace: Trace, options: Selection, name: str) -> tuple[Instance, Impor
     if not nodes:
         raise InputError("there are no nodes.")
     timing = _Timing(trace, nodes, options)
-    _keep(
-        trace,
-        "arrived outside the time window",
-        lambda e: options.since <= e.arrival < options.until,
-    )
-    _keep(
-        trace,
-        f"ran longer than {options.max_duration:g} s (--max-duration inf keeps them)",
-        lambda entry: _fastest(entry) <= options.max_duration,
-    )
+    outside = "arrived outside the time window"
+    _keep(trace, outside, lambda entry: options.since <= entry.arrival < options.until)
+    too_long = f"ran longer than {options.max_duration:g} s (--max-duration inf keeps them)"
+    _keep(trace, too_long, lambda entry: _fastest(entry) <= options.max_duration)
     _keep_fitting(trace, nodes, timing, must_fit=not trace.is_log and nodes == trace.nodes)
     entries = _sample(trace.entries, options.max_jobs, draws)
     trace.dropped["not in the sample"] += len(trace.entries) - len(entries)
@@ -85,11 +76,8 @@ def moment(value: float | str | datetime) -> float:
     """Seconds on the log's own clock, given as such or as an ISO date."""
     try:
         if isinstance(value, str):
-            value = (
-                float(value)
-                if value.replace(".", "", 1).isdigit()
-                else datetime.fromisoformat(value)
-            )
+            is_seconds = value.replace(".", "", 1).isdigit()
+            value = float(value) if is_seconds else datetime.fromisoformat(value)
     except ValueError:
         raise InputError(
             f'"{value}" is neither seconds nor a date like 2024-03-31T14:00:00.'
@@ -176,9 +164,8 @@ def _sample(items: list[Item], most: int | None, draws: Draws) -> list[Item]:
 def _report(trace: Trace, instance: Instance) -> ImportReport:
     table, releases = eligibility_of(instance), [job.release for job in instance.jobs]
     span = max(releases) - min(releases)
-    work = (table.demand * (table.fastest * [job.nodes for job in instance.jobs])[:, None]).sum(
-        axis=0
-    )
+    node_time = table.fastest * [job.nodes for job in instance.jobs]
+    work = (table.demand * node_time[:, None]).sum(axis=0)
     supply = table.capacity[table.node_class].sum(axis=0) * (span or table.fastest.max())
     return ImportReport(
         len(instance.jobs),

@@ -49,9 +49,8 @@ def read(sources: Sources) -> Trace:
         table.require(["Start", "End"], "Add these, or Elapsed, to sacct's --format.")
     resources = list(dict.fromkeys([*RESOURCES, *cluster.resources]))
     trace, unique = Trace(table.name, resources, cluster.nodes), UniqueNames()
-    trace.assume(
-        *cluster.unused, "a job's totals are spread evenly over its nodes; memory is in GiB"
-    )
+    trace.assume(*cluster.unused)
+    trace.assume("a job's totals are spread evenly over its nodes; memory is in GiB")
     if "submit" not in table.index:
         trace.assume("the log has no Submit column, so all jobs arrive at once")
     for row in _aligned(table):
@@ -93,9 +92,8 @@ def _why_no_job(row: Row, name: str) -> str | None:
         return "are steps of a job"
     if not row.text("alloctres") or ("start" in has and row.text("start").lower() in _NO_TIME):
         return "never started"
-    if row.text("state").upper() in _UNFINISHED or (
-        "end" in has and row.text("end").lower() in _NO_TIME
-    ):
+    has_no_end = "end" in has and row.text("end").lower() in _NO_TIME
+    if row.text("state").upper() in _UNFINISHED or has_no_end:
         return "are still running"
     return None
 
@@ -124,11 +122,8 @@ def _entry(row: Row, name: str, elapsed: float, trace: Trace) -> Entry:
 def _allocation(text: str, listed_nodes: int) -> tuple[Mapping[str, float], int, str, bool]:
     total = parse_tres(text)
     nodes = total.nodes or listed_nodes or 1
-    demand = {
-        GPU: math.ceil(total.gpus / nodes),
-        "cpu": total.cpus / nodes,
-        "memory": total.memory / nodes,
-    }
+    gpus = math.ceil(total.gpus / nodes)
+    demand = {GPU: gpus, "cpu": total.cpus / nodes, "memory": total.memory / nodes}
     return demand, nodes, "".join(total.gpu_types[:1]), total.gpus % nodes > 0
 
 

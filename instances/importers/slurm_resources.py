@@ -31,9 +31,7 @@ def parse_tres(text: str) -> Tres:
         values = dict(part.strip().split("=") for part in text.lower().split(",") if part.strip())
     except ValueError:
         raise InputError(f'"{text}" is not a list like cpu=8,mem=24G,node=1.') from None
-    typed = {
-        key.split(":")[1]: _count(v) for key, v in values.items() if key.startswith("gres/gpu:")
-    }
+    typed = {k.split(":")[1]: _count(v) for k, v in values.items() if k.startswith("gres/gpu:")}
     gpus = _count(values["gres/gpu"]) if "gres/gpu" in values else sum(typed.values())
     cpus, nodes = _count(values.get("cpu", "0")), int(_count(values.get("node", "0")))
     return Tres(gpus, cpus, _gib(values.get("mem", "0")), nodes, tuple(typed))

@@ -68,11 +68,8 @@ def _greedy_sets(shares: list[Share], weight: np.ndarray) -> list[list[int]]:
     order = np.argsort(-weight / (sum(share.fraction for share in shares) + 1e-9), kind="stable")
     found = set()
     for first in order[:15]:
-        jobs, free, rest = (
-            [],
-            np.array([share.capacity for share in shares]),
-            np.append(first, order),
-        )
+        jobs, rest = [], np.append(first, order)
+        free = np.array([share.capacity for share in shares])
         while len(rest):
             jobs.append(int(rest[0]))
             free = free - size[rest[0]]

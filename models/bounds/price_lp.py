@@ -160,9 +160,8 @@ class _Master:
             return False
         # Short calls keep Ctrl-C alive. The solver's clock runs on from call to call.
         while True:
-            self.highs.setOptionValue(
-                "time_limit", self.highs.getRunTime() + min(budget.remaining, 1)
-            )
+            until = self.highs.getRunTime() + min(budget.remaining, 1)
+            self.highs.setOptionValue("time_limit", until)
             self.highs.run()
             status = self.highs.getModelStatus()
             if status != highspy.HighsModelStatus.kTimeLimit or budget.spent:
@@ -200,6 +199,5 @@ class _Master:
     def _add_columns(self, columns: np.ndarray, costs: np.ndarray, lower: float) -> None:
         matrix, count = sparse.csr_array(columns), len(columns)
         limits = np.full(count, lower, float), np.full(count, np.inf)
-        self.highs.addCols(
-            count, costs, *limits, matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data
-        )
+        entries = matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data
+        self.highs.addCols(count, costs, *limits, *entries)

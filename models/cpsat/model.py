@@ -97,9 +97,7 @@ class IntervalModel:
                 chosen = sum(self.uses[job, node, device] for device in devices)
                 self.model.add(chosen == int(count[job]) * self.assign[job, node])
             for device in devices:
-                runs = {
-                    job: self._interval(job, node, self.uses[job, node, device]) for job in jobs
-                }
+                runs = {j: self._interval(j, node, self.uses[j, node, device]) for j in jobs}
                 self._add_cumulative(runs, share, AMOUNT_SCALE)
                 if arrays.device_memory[node_class] > 0:
                     self._add_cumulative(runs, arrays.job_memory, arrays.device_memory[node_class])
@@ -168,10 +166,8 @@ class IntervalModel:
         return Sum([self.of_type[job, gpu_type] for gpu_type in by_type], list(by_type.values()))
 
     def _interval(self, job: int, node: int, present: cp_model.IntVar) -> Run:
-        start, duration = (
-            self.start[job],
-            int(self.arrays.duration[job, self.arrays.node_class[node]]),
-        )
+        start = self.start[job]
+        duration = int(self.arrays.duration[job, self.arrays.node_class[node]])
         interval = self.model.new_optional_fixed_size_interval_var(start, duration, present, "")
         return Run(interval, start, duration, present)
 
@@ -182,15 +178,13 @@ class IntervalModel:
     def _add_energy_rows(self, node_class: int, share: Share) -> None:
         """Work is rounded down to steps of the capacity, which keeps the row valid and small."""
         arrays = self.arrays
-        steps = max(
-            1, min(share.capacity, _ROW_STEPS, CPSAT_PRODUCT // ((self.horizon + 1) * arrays.jobs))
-        )
+        trusted = CPSAT_PRODUCT // ((self.horizon + 1) * arrays.jobs)
+        steps = max(1, min(share.capacity, _ROW_STEPS, trusted))
         exact = share.weight.astype(object) * arrays.duration[:, node_class].astype(object)
         work = (exact * self.runs[:, node_class] * steps // share.capacity).astype(np.int64)
         for node in np.flatnonzero(arrays.node_class == node_class).tolist():
-            self.model.add(
-                self.on_node(node, work) <= steps * (self.makespan - int(arrays.release.min()))
-            )
+            span = self.makespan - int(arrays.release.min())
+            self.model.add(self.on_node(node, work) <= steps * span)
 
     @cached_property
     def _pairs(self) -> np.ndarray:
@@ -215,8 +209,7 @@ class IntervalModel:
         yield self.makespan, min(end.max(), self.horizon)
         yield from ((assign, pair in devices) for pair, assign in self.assign.items())
         yield from ((chosen, gpu_type[job] == t) for (job, t), chosen in self.of_type.items())
-        yield from (
-            (uses, devices.get((j, n), 0) >> d & 1) for (j, n, d), uses in self.uses.items()
-        )
+        for (job, node, device), uses in self.uses.items():
+            yield uses, devices.get((job, node), 0) >> device & 1
         yield from zip(self.start, plan.start, strict=False)
         yield from zip(self.end, end, strict=False)

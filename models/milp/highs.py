@@ -75,9 +75,7 @@ def _report_as_it_goes(
 
     def solution_found(event: Any) -> None:
         values = event.data_out.mip_solution
-        on_solution(
-            lambda variable: values[column[id(variable)]] if id(variable) in column else 0.0
-        )
+        on_solution(lambda var: values[column[id(var)]] if id(var) in column else 0.0)
 
     def bound_checked(event: Any) -> None:
         nonlocal highest

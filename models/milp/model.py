@@ -94,9 +94,8 @@ def add_devices(built: FlowModel) -> None:
     arrays, m = built.arrays, built.model
     count = np.where(arrays.device_share > 0, 1, arrays.whole_devices).tolist()
     devices = [range(arrays.devices[c]) for c in arrays.node_class]
-    m.uses = pyo.Var(
-        [(j, n, d) for j, n in m.assign if count[j] for d in devices[n]], domain=pyo.Binary
-    )
+    triples = [(j, n, d) for j, n in m.assign if count[j] for d in devices[n]]
+    m.uses = pyo.Var(triples, domain=pyo.Binary)
     m.device_count = pyo.Constraint(
         [(j, n) for j, n in m.assign if count[j]],
         rule=lambda m, j, n: sum(m.uses[j, n, d] for d in devices[n]) == count[j] * m.assign[j, n],
@@ -116,16 +115,12 @@ def add_times(built: FlowModel) -> None:
     may_meet = built.runs.astype(int) @ built.runs.T > 0
     pairs = [(i, j) for i, j in permutations(jobs, 2) if may_meet[i, j]]
     m.before = pyo.Var(pairs, domain=pyo.Binary)
+    big = {(i, j): max(latest[i] - release[j], 0) for i, j in pairs}
     m.precedence = pyo.Constraint(
-        pairs,
-        rule=lambda m, i, j: (
-            m.end[i] <= m.start[j] + max(latest[i] - release[j], 0) * (1 - m.before[i, j])
-        ),
+        pairs, rule=lambda m, i, j: m.end[i] <= m.start[j] + big[i, j] * (1 - m.before[i, j])
     )
-    m.one_way = pyo.Constraint(
-        [(i, j) for i, j in pairs if i < j],
-        rule=lambda m, i, j: m.before[i, j] + m.before[j, i] <= 1,
-    )
+    once = [(i, j) for i, j in pairs if i < j]
+    m.one_way = pyo.Constraint(once, rule=lambda m, i, j: m.before[i, j] + m.before[j, i] <= 1)
 
 
 def add_flows(built: FlowModel) -> None:
@@ -150,9 +145,8 @@ def add_energy(built: FlowModel) -> None:
     m.energy = pyo.ConstraintList()
     first_release = float(built.grid.time(arrays.release.min()))
     for c in np.flatnonzero(built.runs.any(axis=0)).tolist():
-        for share in plain_shares(arrays, c) + strongest_shares(
-            arrays, c, built.runs[:, c], _LIFTED_ROWS
-        ):
+        lifted = strongest_shares(arrays, c, built.runs[:, c], _LIFTED_ROWS)
+        for share in plain_shares(arrays, c) + lifted:
             work = built.grid.without_tiny(built.grid.fraction(share) * built.duration[:, c])
             for node in np.flatnonzero(arrays.node_class == c).tolist():
                 m.energy.add(built.on_node(node, work) + first_release <= m.makespan)
@@ -175,9 +169,8 @@ def add_imbalance(built: FlowModel) -> None:
 def add_flow_time(built: FlowModel) -> None:
     """The weighted mean of end − release."""
     arrays, m = built.arrays, built.model
-    stays = (
-        m.end[j] - release for j, release in enumerate(built.grid.time(arrays.release).tolist())
-    )
+    releases = built.grid.time(arrays.release).tolist()
+    stays = (m.end[j] - release for j, release in enumerate(releases))
     weights = built.grid.weights.fraction.tolist()
     m.flow = pyo.Expression(expr=sum(w * stay for w, stay in zip(weights, stays, strict=True)))
 
@@ -208,9 +201,8 @@ def _pools(built: FlowModel) -> Iterator[list[Pool]]:
             yield [Pool(resource, present) for resource in shares]
         limits = [Share(share, AMOUNT_SCALE)]
         if arrays.device_memory[c] > 0:
-            limits.append(
-                Share(arrays.job_memory * arrays.eligible[:, c], int(arrays.device_memory[c]))
-            )
+            memory = arrays.job_memory * arrays.eligible[:, c]
+            limits.append(Share(memory, int(arrays.device_memory[c])))
         for device in range(arrays.devices[c]):
             on_device = {j: m.uses[j, node, device] for j in present if share[j]}
             yield [Pool(limit, on_device) for limit in limits]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import pyomo.environ as pyo
+from pyomo.common.errors import ApplicationError
 
 from gpubalance.models.trust import (
     CBC_SETTINGS,
@@ -63,9 +64,13 @@ def run_named(
     seconds = budget.remaining * _SHARE_OF_TIME
     seconds = max(1, int(seconds)) if seconds < math.inf else seconds
     began = time.monotonic()
-    results = pyo.SolverFactory(name).solve(
-        model, load_solutions=False, **_limits(name, budget, seconds)
-    )
+    limits = _limits(name, budget, seconds)
+    try:
+        results = pyo.SolverFactory(name).solve(model, load_solutions=False, **limits)
+    except ApplicationError:
+        if _family(name) != "cbc":
+            raise
+        return  # without preprocessing it crashes where it would say "infeasible" (Cbc 463)
     ending = results.solver.termination_condition
     if ending == pyo.TerminationCondition.infeasible:
         # CBC may also say so when its time ends early on.

@@ -53,9 +53,8 @@ def _solve(stage: Stage, frame: Frame, budget: Budget, solver: str, trust: Trust
         if trust and bound == math.inf:
             stage.prove_infeasible()
         elif trust:
-            stage.prove(
-                built.grid.least_value(stage.objective, bound - trust.margin(bound), frame.cut)
-            )
+            safe = bound - trust.margin(bound)
+            stage.prove(built.grid.least_value(stage.objective, safe, frame.cut))
 
     if not budget.spent:
         gap = built.grid.least_step(stage.objective) / 2
@@ -63,9 +62,12 @@ def _solve(stage: Stage, frame: Frame, budget: Budget, solver: str, trust: Trust
 
 
 def _build(stage: Stage, frame: Frame, trust: Trust | None) -> FlowModel:
-    grid = Grid(frame.arrays, frame.latest_end, max(1, frame.horizon / _LONGEST_HORIZON))
-    most_load = grid.loads.sum(axis=0).max(initial=1)
-    grid = replace(grid, load_scale=min(LOAD_SCALE, MOST_LOAD / most_load), trust=trust)
+    grid = Grid(frame.arrays, frame.latest_end, 1, trust=trust)
+    most_load = replace(grid, trust=None).loads.sum(axis=0).max(initial=1)
+    # With a power of two, sums of times are exact in floats: a job with no time to spare still fits.
+    halvings = max(0, math.ceil(math.log2(frame.horizon / grid.step / _LONGEST_HORIZON)))
+    load_scale = min(LOAD_SCALE, MOST_LOAD / most_load)
+    grid = replace(grid, unit=grid.step * 2**halvings, load_scale=load_scale)
     built = build(grid, stage.objectives)
     break_symmetry(built)
     m = built.model

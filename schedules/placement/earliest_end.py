@@ -92,9 +92,8 @@ def _place_each(draft: Draft, order: np.ndarray, preference: Preference) -> None
                 if earliest == NEVER:
                     continue
                 cost = _cost(offers[: packed.jobs[job].gang], earliest + duration, target)
-                if cost < best or (
-                    cost == best and offers[0].node < _first_node(packed, plan, job)
-                ):
+                wins_tie = cost == best and offers[0].node < _first_node(packed, plan, job)
+                if cost < best or wins_tie:
                     best, start = cost, earliest
                     accept_offers(packed, plan, offers, job)
         start_on_nodes(packed, timeline, plan, job, start)
@@ -118,9 +117,8 @@ def rank_offers(
     gang = packed.jobs[job].gang
     while len(offers) >= gang:
         for offer in offers:
-            offer.start, _ = earliest_start(
-                packed, timeline, offer.node, job, first, last, ANY_DEVICES
-            )
+            node = offer.node
+            offer.start, _ = earliest_start(packed, timeline, node, job, first, last, ANY_DEVICES)
             if gang == 1:
                 last = min(last, offer.start)
         for position in range(gang):

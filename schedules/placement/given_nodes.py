@@ -43,18 +43,16 @@ def start_on_nodes(packed: Packed, timeline: Timeline, plan: Plan, job: int, fir
     first_slot, gang = packed.jobs[job].first_slot, packed.jobs[job].gang
     start, agreed, slot = max(first, packed.jobs[job].release), 0, first_slot
     while agreed < gang:
-        earliest, devices = earliest_start(
-            packed, timeline, plan.node[slot], job, start, NEVER, plan.devices[slot]
-        )
+        node, among = plan.node[slot], plan.devices[slot]
+        earliest, devices = earliest_start(packed, timeline, node, job, start, NEVER, among)
         agreed = agreed + 1 if earliest == start else 1
         start, slot = earliest, slot + 1 if slot + 1 < first_slot + gang else first_slot
     plan.start[job] = end = start
     for slot in range(first_slot, first_slot + gang):
         node = plan.node[slot]
         if gang > 1:
-            _, devices = earliest_start(
-                packed, timeline, node, job, start, start, plan.devices[slot]
-            )
+            among = plan.devices[slot]
+            _, devices = earliest_start(packed, timeline, node, job, start, start, among)
         plan.devices[slot] = devices
         end = place(packed, timeline, node, job, start, devices)
     return end

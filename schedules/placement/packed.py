@@ -30,10 +30,7 @@ class Packed(NamedTuple):
 def pack(arrays: Arrays) -> Packed:
     fields = _fields(arrays)
     words = max((word for word, _, _ in fields), default=0) + 1
-    need, idle = (
-        np.zeros((arrays.jobs, words), np.int64),
-        np.zeros((arrays.classes, words), np.int64),
-    )
+    need, idle = (np.zeros((rows, words), np.int64) for rows in (arrays.jobs, arrays.classes))
     guard = np.zeros(words, np.int64)
     for r, (word, shift, bits) in enumerate(fields):
         need[:, word] |= arrays.demand[:, r] << shift
@@ -46,12 +43,11 @@ def pack(arrays: Arrays) -> Packed:
         whole_devices=arrays.whole_devices,
         device_need=arrays.device_share | arrays.job_memory << _MEMORY_SHIFT,
     )
+    memory = np.maximum(arrays.device_memory, 0) << _MEMORY_SHIFT
     classes = records(
         gpu_type=arrays.class_type,
         devices=arrays.devices,
-        idle_device=DEVICE_GUARD
-        | AMOUNT_SCALE
-        | np.maximum(arrays.device_memory, 0) << _MEMORY_SHIFT,
+        idle_device=DEVICE_GUARD | AMOUNT_SCALE | memory,
         need_mask=np.where(arrays.device_memory == UNLIMITED, (1 << _MEMORY_SHIFT) - 1, -1),
     )
     return Packed(jobs, classes, arrays.duration, need, idle | guard, guard, arrays.node_class)

@@ -1,7 +1,8 @@
 """The Gantt chart, by node and GPU."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -37,58 +38,30 @@ def draw_gantt(
     boxes, centres, height = _lay_out(axes, instance, schedule, resource)
     speed = [_speed_class(instance, box.placement) for box in boxes]
     gang = np.array([instance.job(box.placement.job).nodes > 1 for box in boxes])
-    corners = np.array(
-        [[(p.start, low), (p.end, low), (p.end, high), (p.start, high)] for p, low, high in boxes],
-        float,
-    )
-    colours, line = (
-        np.array([_SPEEDS[index][1] for index in speed]),
-        min(0.7, 12 / len(boxes) ** 0.5),
-    )
+    outlines = [[(p.start, lo), (p.end, lo), (p.end, hi), (p.start, hi)] for p, lo, hi in boxes]
+    corners, colours = np.array(outlines, float), np.array([_SPEEDS[index][1] for index in speed])
+    line = min(0.7, 12 / len(boxes) ** 0.5)
     for chosen, hatch in ((~gang, None), (gang, "////")):
-        bars = PolyCollection(
-            list(corners[chosen]),
-            facecolors=colours[chosen],
-            edgecolors="#222222",
-            linewidths=line,
-            hatch=hatch,
-        )
+        edges: dict[str, Any] = {"edgecolors": "#222222", "linewidths": line, "hatch": hatch}
+        bars = PolyCollection(list(corners[chosen]), facecolors=colours[chosen], **edges)
         bars.set_hatch_linewidth(0.3)
         axes.add_collection(bars)
     makespan = float(corners[:, 1, 0].max())
-    axes.set(
-        xlim=(0, makespan * 1.01),
-        ylim=(height, 0),
-        xlabel=TIME,
-        ylabel=f"node (height: {plain(resource)})",
-    )
+    axes.set(xlim=(0, makespan * 1.01), ylim=(height, 0))
+    axes.set(xlabel=TIME, ylabel=f"node (height: {plain(resource)})")
     names = [
         plain(node.name, 18) + f" {plain(node.gpu_type, 10)}" * (node.gpu_type != "none")
         for node in instance.nodes
     ]
     label_rows(axes, centres, names, room=0.14 * height / inches[1])
-    for box, index in (
-        zip(boxes, speed, strict=True) if len(instance.jobs) <= _LABELLED_JOBS else ()
-    ):
-        _label(
-            axes, box, "white" if index == 2 else "black", inches[0] / makespan, inches[1] / height
-        )
-    keys = [
-        Patch(facecolor=_SPEEDS[i][1], edgecolor="#222222", label=_SPEEDS[i][2])
-        for i in sorted(set(speed))
-    ]
-    keys += [Patch(facecolor="white", edgecolor="#222222", hatch="////", label="gang")] * bool(
-        gang.any()
-    )
-    axes.legend(
-        handles=keys,
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=4,
-        frameon=False,
-        fontsize=8,
-        borderaxespad=0.1,
-    )
+    labelled, scales = len(instance.jobs) <= _LABELLED_JOBS, np.divide(inches, (makespan, height))
+    for box, index in zip(boxes, speed, strict=True) if labelled else ():
+        _label(axes, box, "white" if index == 2 else "black", *scales)
+    key = partial(Patch, edgecolor="#222222")
+    keys = [key(facecolor=_SPEEDS[i][1], label=_SPEEDS[i][2]) for i in sorted(set(speed))]
+    keys += [key(facecolor="white", hatch="////", label="gang")] * bool(gang.any())
+    above: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.1}
+    axes.legend(handles=keys, ncols=4, frameon=False, fontsize=8, **above)
 
 
 def _lay_out(
@@ -102,17 +75,12 @@ def _lay_out(
     for node in instance.nodes:
         placements, capacity = on_node[node.name], node.capacity.get(resource, 0)
         by_device = resource == GPU and instance.shares_devices
-        bars = [
-            Bar(
-                p.start,
-                p.end or 0,
-                instance.job(p.job).demand.get(resource, 0),
-                p.devices if by_device else None,
-            )
-            for p in placements
-        ]
+        bars = []
+        for p in placements:
+            amount = instance.job(p.job).demand.get(resource, 0)
+            bars.append(Bar(p.start, p.end or 0, amount, p.devices if by_device else None))
         boxes += [
-            _Box(placements[i], floor + low, floor + high) for i, low, high in stack(bars, capacity)
+            _Box(placements[i], floor + lo, floor + hi) for i, lo, hi in stack(bars, capacity)
         ]
         thin = [p for p, bar in zip(placements, bars, strict=True) if not bar.amount]
         boxes += [_Box(p, floor + capacity + gap / 3, floor + capacity + gap) for p in thin]
@@ -120,9 +88,8 @@ def _lay_out(
         bands.append([(0, floor), (1, floor), (1, floor + band), (0, floor + band)])
         centres.append(floor + band / 2)
         floor += band + gap
-    axes.add_collection(
-        PolyCollection(bands, facecolors="#F0F0F0", transform=axes.get_yaxis_transform())
-    )
+    across = axes.get_yaxis_transform()
+    axes.add_collection(PolyCollection(bands, facecolors="#F0F0F0", transform=across))
     return boxes, centres, floor - gap / 2
 
 
@@ -137,15 +104,7 @@ def _label(
 ) -> None:
     (placement, bottom, top), text = box, plain(box.placement.job, 14)
     end = placement.end or 0
-    if (end - placement.start) * inches_per_time > 0.07 * len(text) + 0.04 and (
-        top - bottom
-    ) * inches_per_unit > 0.11:
-        axes.text(
-            (placement.start + end) / 2,
-            (bottom + top) / 2,
-            text,
-            ha="center",
-            va="center",
-            fontsize=7.5,
-            color=colour,
-        )
+    width, height = (end - placement.start) * inches_per_time, (top - bottom) * inches_per_unit
+    if width > 0.07 * len(text) + 0.04 and height > 0.11:
+        middle = (placement.start + end) / 2, (bottom + top) / 2
+        axes.text(*middle, text, ha="center", va="center", fontsize=7.5, color=colour)

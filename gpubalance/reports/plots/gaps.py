@@ -34,13 +34,11 @@ def plot_gaps(study: Study, metric: str = MAKESPAN, by: str | None = None) -> Fi
         return figure
     gaps, labels = by_instance(study.runs, [f"{metric}_gap"]), []
     for row, method in enumerate(methods):
-        values = (
-            gap_scale(metric) * gaps[gaps["method"] == method][f"{metric}_gap"].dropna().to_numpy()
-        )
+        own = gaps[gaps["method"] == method]
+        values = gap_scale(metric) * own[f"{metric}_gap"].dropna().to_numpy()
         jitter = np.random.RandomState(0).uniform(-0.17, 0.17, len(values))
-        axes.plot(
-            values, row + jitter, linestyle="none", markersize=4, alpha=0.7, **method_style(method)
-        )
+        style = method_style(method)
+        axes.plot(values, row + jitter, linestyle="none", markersize=4, alpha=0.7, **style)
         if len(values):
             low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
             axes.barh(row, high - low, 0.6, low, fill=False, linewidth=0.8)
@@ -58,29 +56,19 @@ def plot_profile(study: Study, metric: str = MAKESPAN) -> Figure:
     study.gaps(metric)  # refuses an unknown metric
     scores = score_table(study.runs, metric)
     behind = scores.sub(scores.min(axis=1), axis=0)
-    behind = (
-        behind if metric == IMBALANCE else 100 * behind.div(scores.min(axis=1), axis=0)
-    ).fillna(np.inf)
+    behind = behind if metric == IMBALANCE else 100 * behind.div(scores.min(axis=1), axis=0)
+    behind = behind.fillna(np.inf)
     widest = 1.05 * behind.to_numpy().max(initial=0, where=np.isfinite(behind.to_numpy())) or 1
     figure, (axes,) = new_figure()
     lines = []
     for method in behind:
         steps = np.unique([0, *behind[method][np.isfinite(behind[method])], widest])
         within = 100 * (behind[method].to_numpy() <= steps[:, None] + 1e-9).mean(axis=1)
-        lines += axes.step(
-            steps,
-            within,
-            where="post",
-            markevery=max(1, len(steps) // 6),
-            markersize=5,
-            **method_style(method),
-        )
+        marks = {"markevery": max(1, len(steps) // 6), "markersize": 5, **method_style(method)}
+        lines += axes.step(steps, within, where="post", **marks)
     unit = "" if metric == IMBALANCE else " (%)"
-    axes.set(
-        xlabel=f"{metric} above the best method's{unit}",
-        ylabel="instances within that (%)",
-        ylim=(-2, 103),
-    )
+    axes.set_xlabel(f"{metric} above the best method's{unit}")
+    axes.set(ylabel="instances within that (%)", ylim=(-2, 103))
     legend_beside(axes, lines, list(behind))
     return figure
 
@@ -93,24 +81,14 @@ def _draw_trend(axes: Axes, table: pd.DataFrame, methods: list[str], metric: str
         part = table.xs(method, level="method").reindex(groups) * scale
         x = np.arange(len(groups)) + 0.3 * ((index + 0.5) / len(methods) - 0.5)
         spread = np.nan_to_num([part["mean"] - part["low"], part["high"] - part["mean"]]).clip(0)
-        handles.append(
-            axes.errorbar(
-                x,
-                part["mean"],
-                spread,
-                linestyle="-" if numeric else "none",
-                linewidth=1.2,
-                markersize=5,
-                **method_style(method),
-            )
-        )
+        style = {"linestyle": "-" if numeric else "none", "linewidth": 1.2, **method_style(method)}
+        handles.append(axes.errorbar(x, part["mean"], spread, markersize=5, **style))
     slack = (table["mean"] - table["to_best_known"]).groupby(level=by).min().reindex(groups) * scale
     handles.append(axes.bar(range(len(groups)), slack.fillna(0), 0.6, color="#DDDDDD", zorder=0))
-    crowded: dict[str, Any] = (
-        {"rotation": 30, "ha": "right"} if sum(len(str(g)) for g in groups) > 45 else {}
-    )
+    crowded = sum(len(str(g)) for g in groups) > 45
+    labels = [plain(f"{g:g}" if numeric else g, 24) for g in groups]
     axes.set_xticks(
-        range(len(groups)), [plain(f"{g:g}" if numeric else g, 24) for g in groups], **crowded
+        range(len(groups)), labels, rotation=30 * crowded, ha="right" if crowded else "center"
     )
     axes.set(xlabel=by, ylabel=gap_label(metric))
     legend_beside(axes, handles, [*methods, "bound to best known"])

@@ -36,16 +36,9 @@ def plot_graph(instance: Instance | PathLike, schedule: Any = None) -> Figure:
     arrays = arrays_of(instance)
     closeness = affinity(price_edges(arrays, solve_energy(arrays, Budget.of(10))).cost)
     jobs = np.unique(np.linspace(0, arrays.jobs - 1, min(arrays.jobs, _MOST_JOBS)).astype(int))
-    jobs = jobs[
-        np.argsort(
-            (closeness[jobs] ** 8 * np.arange(arrays.classes)).sum(axis=1)
-            / (closeness[jobs] ** 8).sum(axis=1)
-        )
-    ]
-    job_y, class_y = (
-        (np.arange(len(jobs)) + 0.5) / len(jobs),
-        (np.arange(arrays.classes) + 0.5) / arrays.classes,
-    )
+    pull = closeness[jobs] ** 8
+    jobs = jobs[np.argsort((pull * np.arange(arrays.classes)).sum(axis=1) / pull.sum(axis=1))]
+    job_y, class_y = ((np.arange(count) + 0.5) / count for count in (len(jobs), arrays.classes))
     height = float(np.clip(1.5 + 0.2 * len(jobs), 3.4, 7))
     figure, (axes,) = new_figure(8.5, height)
 
@@ -54,38 +47,28 @@ def plot_graph(instance: Instance | PathLike, schedule: Any = None) -> Figure:
     kind = (closeness[jobs[row], column, None] < [edge[0] for edge in _EDGES]).sum(axis=1)
     thin = min(1, (20 / len(jobs)) ** 0.5)
     for index, (_, colour, width, dashes, _) in reversed(list(enumerate(_EDGES))):
-        axes.add_collection(
-            LineCollection(
-                list(segments[kind == index]),
-                colors=colour,
-                linewidths=width * thin,
-                linestyles=dashes,
-            )
-        )
+        style: dict[str, Any] = {"colors": colour, "linewidths": width * thin, "linestyles": dashes}
+        axes.add_collection(LineCollection(list(segments[kind == index]), **style))
     keys = [
         Line2D([], [], color=colour, linewidth=width, linestyle=dashes)
         for _, colour, width, dashes, _ in _EDGES
     ]
     labels = [edge[4] for edge in _EDGES]
     if schedule is not None:
-        plan, used = (
-            to_plan(instance, checked(instance, schedule)[1]),
-            np.zeros(arrays.eligible.shape, bool),
-        )
+        plan = to_plan(instance, checked(instance, schedule)[1])
+        used = np.zeros(arrays.eligible.shape, bool)
         used[arrays.slot_job, arrays.node_class[plan.node]] = True
         taken = segments[used[jobs[row], column]]
-        keys += axes.plot(
-            *(0.85 * taken[:, 0] + 0.15 * taken[:, 1]).T, "D", color="black", markersize=4 * thin
-        )
+        near_jobs = 0.85 * taken[:, 0] + 0.15 * taken[:, 1]
+        keys += axes.plot(*near_jobs.T, "D", color="black", markersize=4 * thin)
         labels.append("used by the schedule")
 
     axes.plot(0 * job_y, job_y, "o", color="black", markersize=5 * thin, clip_on=False)
     axes.plot(0 * class_y + 1, class_y, "s", color="black", markersize=8, clip_on=False)
     sampled = f" ({len(jobs)} of {arrays.jobs:,})" * (len(jobs) < arrays.jobs)
     axes.set(xlim=(-0.015, 1.02), ylim=(1, 0), xticks=[], ylabel=f"jobs{sampled}")
-    label_rows(
-        axes, list(job_y), [plain(instance.jobs[j].name, 18) for j in jobs], 0.14 / (height - 0.8)
-    )
+    names = [plain(instance.jobs[j].name, 18) for j in jobs]
+    label_rows(axes, list(job_y), names, 0.14 / (height - 0.8))
     right = axes.twinx()
     right.set(ylim=(1, 0), ylabel="classes of equal nodes")
     label_rows(right, list(class_y), _class_names(instance, arrays), 0.14 / (height - 0.8))

@@ -33,9 +33,8 @@ def stack(bars: Sequence[Bar], capacity: float) -> Iterator[tuple[int, float, fl
         for piece in taken:
             free = _without(free, piece)
         heapq.heappush(running, (bar.end, index, taken))
-        yield from (
-            (index, low / AMOUNT_SCALE, high / AMOUNT_SCALE) for low, high in _merged(taken)
-        )
+        for low, high in _merged(taken):
+            yield index, low / AMOUNT_SCALE, high / AMOUNT_SCALE
 
 
 def _choose(free: list[Stretch], amount: int, lane: Stretch) -> list[Stretch]:
@@ -49,11 +48,8 @@ def _choose(free: list[Stretch], amount: int, lane: Stretch) -> list[Stretch]:
 
 
 def _without(free: list[Stretch], piece: Stretch) -> list[Stretch]:
-    parts = [
-        part
-        for low, high in free
-        for part in ((low, min(high, piece[0])), (max(low, piece[1]), high))
-    ]
+    sides = (((low, min(high, piece[0])), (max(low, piece[1]), high)) for low, high in free)
+    parts = [part for pair in sides for part in pair]
     return [(low, high) for low, high in parts if low < high]
 
 

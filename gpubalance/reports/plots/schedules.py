@@ -1,5 +1,6 @@
 """Pictures of one schedule."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -50,13 +51,8 @@ def plot_gantt(instance: Instance | PathLike, schedule: Any, resource: str | Non
     if resource is not None and resource not in instance.resources:
         raise unknown("resource", resource, instance.resources)
     figure, (axes,) = new_figure(8, _height(instance))
-    draw_gantt(
-        axes,
-        instance,
-        schedule,
-        resource or _main_resource(instance),
-        (6.6, _height(instance) - 0.9),
-    )
+    inches = (6.6, _height(instance) - 0.9)
+    draw_gantt(axes, instance, schedule, resource or _main_resource(instance), inches)
     return figure
 
 
@@ -79,20 +75,13 @@ def plot_utilisation(instance: Instance | PathLike, schedule: Any) -> Figure:
     for index, r in enumerate(present):
         share = eligibility_of(instance).demand[runs.job, r] / supply[r]
         level = np.cumsum(np.bincount(position[1:], np.concatenate([share, -share]), len(times)))
-        area = np.interp(
-            edges, times, np.concatenate([[0], np.cumsum(level[:-1] * np.diff(times))])
-        )
+        area = np.interp(edges, times, np.append(0, np.cumsum(level[:-1] * np.diff(times))))
         colour, dashes = SERIES[index % len(SERIES)]
         values = 100 * np.diff(area) / np.diff(edges)
-        lines.append(
-            axes.stairs(values, edges / TIME_SCALE, color=colour, linestyle=dashes, linewidth=1.4)
-        )
-    axes.set(
-        xlim=(0, metrics["makespan"] * 1.01),
-        ylim=(0, 102),
-        xlabel=TIME,
-        ylabel="cluster utilisation (%)",
-    )
+        moments = edges / TIME_SCALE
+        lines.append(axes.stairs(values, moments, color=colour, linestyle=dashes, linewidth=1.4))
+    axes.set(xlim=(0, metrics["makespan"] * 1.01), ylim=(0, 102))
+    axes.set(xlabel=TIME, ylabel="cluster utilisation (%)")
     legend_beside(axes, lines, [instance.resources[r] for r in present])
     return figure
 
@@ -107,11 +96,7 @@ def checked(instance: Instance | PathLike, schedule: Any) -> tuple[Instance, Sch
 
 
 def _main_resource(instance: Instance) -> str:
-    used = [
-        r
-        for r, amounts in zip(instance.resources, eligibility_of(instance).demand.T, strict=True)
-        if amounts.any()
-    ]
+    used = list(compress(instance.resources, eligibility_of(instance).demand.sum(axis=0)))
     return GPU if GPU in used else (*used, *instance.resources)[0]
 
 
@@ -136,12 +121,5 @@ def _draw_load(axes: Axes, instance: Instance, schedule: Schedule, height: float
     if percent.size <= _LABELLED_CELLS and len(nodes) <= 36:
         for (row, column), value in np.ndenumerate(percent):
             text = "" if np.isnan(value) else f"{value:.0f}"
-            axes.text(
-                column,
-                row,
-                text,
-                ha="center",
-                va="center",
-                fontsize=8,
-                color="white" if value > 60 else "black",
-            )
+            colour = "white" if value > 60 else "black"
+            axes.text(column, row, text, ha="center", va="center", fontsize=8, color=colour)

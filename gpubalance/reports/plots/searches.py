@@ -27,9 +27,8 @@ def plot_convergence(results: Result | Iterable[Result], objective: str = MAKESP
         seconds = [max(step["seconds"], 1e-3) for step in result.history]
         values = [step[objective] for step in result.history]
         style: dict[str, Any] = method_style(result.method) | {"markevery": [len(values) - 1]}
-        lines += axes.step(
-            [*seconds, max(last, seconds[-1])], [*values, values[-1]], where="post", **style
-        )
+        corners = [*seconds, max(last, seconds[-1])], [*values, values[-1]]
+        lines += axes.step(*corners, where="post", **style)
     # A bound that is drawn must hold for every final schedule that is.
     worst = {name: max(result.history[-1][name] for result in shown) for name in OBJECTIVES}
     bounds = [bound.value for r in shown if (bound := strongest(r.bounds, objective, worst))]
@@ -53,23 +52,13 @@ def plot_pareto(front: Front, results: Iterable[Result] = ()) -> Figure:
     ):
         if points:
             line = "-" if front.complete else "none"
-            style: dict[str, Any] = {
-                "color": "black",
-                "marker": "o",
-                "markersize": 4,
-                "markerfacecolor": fill,
-                "linewidth": 1,
-            }
-            handles += axes.step(
-                *_coordinates(points), where="post", linestyle=line, zorder=3, **style
-            )
+            style: dict[str, Any] = {"color": "black", "marker": "o", "markerfacecolor": fill}
+            style |= {"markersize": 4, "linewidth": 1, "linestyle": line, "zorder": 3}
+            handles += axes.step(*_coordinates(points), where="post", **style)
             labels.append(label)
     for result in (result for result in results if result.metrics):
-        style = method_style(result.method) | {
-            "markersize": 11,
-            "markerfacecolor": "none",
-            "markeredgewidth": 1.6,
-        }
+        hollow: Any = {"markersize": 11, "markerfacecolor": "none", "markeredgewidth": 1.6}
+        style = method_style(result.method) | hollow
         handles += axes.plot(*_coordinates([result]), linestyle="none", **style)
         labels.append(result.method)
     axes.set(xlabel=_axis_label(MAKESPAN), ylabel=_axis_label(IMBALANCE))
@@ -80,9 +69,8 @@ def plot_pareto(front: Front, results: Iterable[Result] = ()) -> Figure:
 
 def plot_learning(curve: Any, variant: str) -> Figure:
     figure, panels = new_figure(8, 3, columns=2)
-    for axes, column, label in zip(
-        panels, ("sdolb", "loss"), ("S-DOLB on held-out instances", "Huber loss"), strict=True
-    ):
+    labels = {"sdolb": "S-DOLB on held-out instances", "loss": "Huber loss"}
+    for axes, (column, label) in zip(panels, labels.items(), strict=True):
         axes.plot(curve["updates"], curve[column], markersize=4, **method_style(variant))
         axes.set(xlabel="updates", ylabel=label)
     return figure
@@ -94,6 +82,4 @@ def _coordinates(results: Iterable[Result]) -> tuple[list[float], list[float]]:
 
 
 def _axis_label(objective: str) -> str:
-    return (
-        "imbalance (0 is even)" if objective == IMBALANCE else f"{objective} (instance time units)"
-    )
+    return f"{objective} ({'0 is even' if objective == IMBALANCE else 'instance time units'})"

@@ -64,10 +64,8 @@ def new_figure(
 
 def method_style(method: str) -> dict[str, Any]:
     code = zlib.crc32(method.encode())
-    colour, marker = _METHODS.get(method) or (
-        _OTHER_COLOURS[code % 7],
-        _OTHER_MARKERS[code // 7 % 5],
-    )
+    other = _OTHER_COLOURS[code % 7], _OTHER_MARKERS[code // 7 % 5]
+    colour, marker = _METHODS.get(method, other)
     return {"color": colour, "marker": marker}
 
 
@@ -88,22 +86,14 @@ def label_rows(axes: Axes, positions: Sequence[float], labels: Sequence[str], ro
 
 def legend_beside(axes: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
     """Outside the data. Handles are explicit, since matplotlib hides labels that start with "_"."""
-    legend = axes.legend(
-        handles,
-        ["x"] * len(labels),
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-        frameon=False,
-        fontsize=9,
-    )
+    beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    legend = axes.legend(handles, ["x"] * len(labels), frameon=False, fontsize=9, **beside)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(plain(label))
 
 
 def gap_label(metric: str) -> str:
-    return (
-        "imbalance above the bound" if metric == "imbalance" else f"{metric} gap to the bound (%)"
-    )
+    return f"{metric} {'above the bound' if metric == 'imbalance' else 'gap to the bound (%)'}"
 
 
 def gap_scale(metric: str) -> int:

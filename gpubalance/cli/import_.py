@@ -1,16 +1,17 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from gpubalance.cli import options
-from gpubalance.cli.output import deliver
+from gpubalance.cli.output import call, deliver
 from gpubalance.instances.errors import InputError
 from gpubalance.instances.files.safeguard import safeguarded
 from gpubalance.instances.importers import FORMATS, import_trace
 
 
 def command(
+    context: Context,
     format: Annotated[str, Argument(help=", ".join(FORMATS))],
     jobs: Annotated[Path, Option(help="The table or log of jobs.")],
     nodes: Annotated[Path, Option(help="The table or list of nodes.")],
@@ -47,24 +48,7 @@ def command(
     except ValueError:
         raise InputError(f"--speed takes TYPE=FACTOR, such as A100=2.5, not {speed}.") from None
     with safeguarded(out):
-        instance = import_trace(
-            format,
-            jobs,
-            nodes,
-            max_jobs=max_jobs,
-            max_nodes=max_nodes,
-            seed=seed,
-            arrivals=arrivals,
-            compress=compress,
-            since=since,
-            until=until,
-            max_duration=max_duration,
-            speeds=speeds,
-            columns=_pairs("--column", column),
-            throughputs=throughputs,
-            gpu_sharing=gpu_sharing,
-        )
-        deliver(instance, out)
+        deliver(call(import_trace, context, speeds=speeds, columns=_pairs("--column", column)), out)
 
 
 def _pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
