@@ -1,6 +1,6 @@
 # The public API. `__init__.py` reads this list, and imports each name when it is first used.
+from .analysis.finished_study import Study as Study
 from .analysis.gate_result import GateResult as GateResult
-from .analysis.runs import Study as Study
 from .evaluation.bound import bound as bound
 from .evaluation.check import check as check
 from .evaluation.compare import compare as compare

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from gpubalance.analysis.runs import Study
+from gpubalance.analysis.finished_study import Study
 
 Outcome = Literal["passed", "failed", "undecided"]
 _SHOWN = 10

@@ -9,7 +9,7 @@ from gpubalance.cli.output import call, print_json
 from gpubalance.instances.files.safeguard import safeguarded
 
 if TYPE_CHECKING:
-    from gpubalance.analysis.runs import Study
+    from gpubalance.analysis.finished_study import Study
 
 
 def command(

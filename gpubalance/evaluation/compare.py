@@ -24,13 +24,12 @@ from gpubalance.methods.result_builder import build_result
 from gpubalance.methods.users_own import UsersOwn, ask_once, source_file
 from gpubalance.references.gaps import with_gaps
 from gpubalance.references.prover import Prover
+from gpubalance.references.strategy import PROVER_WEIGHT, ROW_WEIGHTS, RULE_SHARE, graph_seconds
 from gpubalance.schedules.budget import Budget, Progress
 from gpubalance.schedules.goal import DEFAULT_OBJECTIVE, FLOW, IMBALANCE, MAKESPAN, Goal
 from gpubalance.schedules.result import Result
 
 DEFAULT_METHODS = ("cpsat", "milp", "graph", "lpt", "best-fit", "round-robin")
-_TIME_WEIGHTS = {"rule": 0.5, "search": 3.0, "exact": 3.0}  # in the order in which kinds run
-_PROVER_WEIGHT = 3.0
 
 
 def compare(
@@ -72,7 +71,7 @@ def compare(
 
     # Whatever must load or compile does so before the clock starts.
     prover, queue = Prover(instance), []
-    for row in sorted(rows, key=lambda row: list(_TIME_WEIGHTS).index(row.kind)):
+    for row in sorted(rows, key=lambda row: list(ROW_WEIGHTS).index(row.kind)):
         try:
             _prepare(row, prover)
             queue.append(row)
@@ -109,12 +108,12 @@ def _prepare(row: Row, prover: Prover) -> None:
 
 def _seconds_for_next(queue: Sequence[Row], instance: Instance, budget: Budget) -> float:
     """Quick rows go first, so that the time that they leave passes on to the searches."""
-    row, weights = queue[0], [_TIME_WEIGHTS[row.kind] for row in queue]
-    seconds = budget.remaining * weights[0] / (sum(weights) + _PROVER_WEIGHT)
-    if row.kind == "rule":  # it has nothing to show until it ends
-        seconds = max(seconds, budget.remaining / 4)
+    row, weights = queue[0], [ROW_WEIGHTS[row.kind] for row in queue]
+    seconds = budget.remaining * weights[0] / (sum(weights) + PROVER_WEIGHT)
+    if row.kind == "rule":
+        seconds = max(seconds, budget.remaining * RULE_SHARE)
     elif row.kind == "search" and isinstance(row, BuiltIn):  # it cannot tell when it is done
-        seconds = min(seconds, max(1, len(instance.jobs) ** 2 / 200))
+        seconds = min(seconds, graph_seconds(len(instance.jobs), as_start=False))
     return max(seconds, 0.05)
 
 

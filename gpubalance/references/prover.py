@@ -13,7 +13,7 @@ from gpubalance.methods.registry import CPSAT, GRAPH
 from gpubalance.methods.result_builder import checked
 from gpubalance.methods.warm_up import code_at, warm_up_graph
 from gpubalance.references import strategy
-from gpubalance.references.strategy import Shares, Step
+from gpubalance.references.strategy import Step, TimeShares
 from gpubalance.schedules.budget import Budget, silent
 from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN, Goal
 from gpubalance.schedules.incumbent import Incumbent
@@ -22,10 +22,10 @@ from gpubalance.schedules.result import Result
 from gpubalance.schedules.store import Store
 
 
-def close_in(incumbent: Incumbent, budget: Budget, shares: Shares, model: BuiltIn) -> None:
+def close_in(incumbent: Incumbent, budget: Budget, shares: TimeShares, model: BuiltIn) -> None:
     """From the cheapest step to the dearest, until the goal is proven or the budget is spent."""
     _argue("opening", model, incumbent, budget.share(shares.opening))
-    if shares.graph and not (incumbent.optimal or budget.spent):
+    if shares.graph and not (incumbent.optimal or (budget.spent and incumbent.plan)):
         budget.progress("starting from graph")
         for_graph = replace(budget.share(shares.graph, shares.graph_seconds), progress=silent)
         with suppress(DeclinedError):
@@ -71,7 +71,7 @@ class Prover:
             self.store.add(result.metrics, to_plan(self.instance, result.schedule))
         self.store.require_consistent()
 
-    def narrow(self, goal: Goal, budget: Budget, shares: Shares | None = None) -> bool:
+    def narrow(self, goal: Goal, budget: Budget, shares: TimeShares | None = None) -> bool:
         """True if the goal is proven. Unless told otherwise, it spends its time on the bound."""
         incumbent, objective = Incumbent(self.store, goal), goal.objectives[0]
         if incumbent.optimal:

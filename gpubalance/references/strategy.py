@@ -47,7 +47,7 @@ ARGUMENTS = [
 ]  # fmt: skip
 
 
-class Shares(NamedTuple):
+class TimeShares(NamedTuple):
     """Of one goal's time, for each step. The exact model of the whole instance gets the rest."""
 
     opening: float
@@ -62,30 +62,37 @@ MOST_MODELLED_JOBS = 100  # beyond this the whole model does not improve on the 
 MOST_SEARCHED_JOBS = 2000  # beyond this a schedule does not help a bound
 
 
-def shares_for_schedule(arrays: Arrays, objective: str) -> Shares:
+def shares_for_schedule(arrays: Arrays, objective: str) -> TimeShares:
     """For an exact method. On imbalance and flow, its own stages do better than the ladder."""
     graph, ladder = (0.1, 0.1) if arrays.jobs <= EASY_JOBS else (0.4, 0.6)
-    return Shares(0.2, graph, ladder * (objective == MAKESPAN), _graph_seconds(arrays), True)
+    return TimeShares(
+        0.2, graph, ladder * (objective == MAKESPAN), graph_seconds(arrays.jobs), True
+    )
 
 
-def shares_for_bound(arrays: Arrays, objective: str, has_schedule: bool) -> Shares:
+def shares_for_bound(arrays: Arrays, objective: str, has_schedule: bool) -> TimeShares:
     """A schedule only tightens the horizons, and tells the ladder when to stop."""
     opening = 0.9 if objective == MAKESPAN else 0.4
     graph = 0.1 * (arrays.jobs <= MOST_SEARCHED_JOBS and not has_schedule)
     ladder = 0.1 if arrays.jobs <= EASY_JOBS else 0.8
-    return Shares(opening, graph, ladder, _graph_seconds(arrays), arrays.jobs <= MOST_MODELLED_JOBS)
+    return TimeShares(
+        opening, graph, ladder, graph_seconds(arrays.jobs), arrays.jobs <= MOST_MODELLED_JOBS
+    )
 
 
-def shares_for_best_known(arrays: Arrays) -> Shares:
+def shares_for_best_known(arrays: Arrays) -> TimeShares:
     if arrays.jobs <= MOST_MODELLED_JOBS:
         return shares_for_schedule(arrays, MAKESPAN)
-    return Shares(0.2, 1.0, 0.0, math.inf, False)
+    return TimeShares(0.2, 1.0, 0.0, math.inf, False)
 
 
-def _graph_seconds(arrays: Arrays) -> float:
-    return max(0.1, arrays.jobs**2 / (1000 if arrays.jobs <= EASY_JOBS else 200))
+def graph_seconds(jobs: int, as_start: bool = True) -> float:
+    return max(0.1 if as_start else 1, jobs**2 / (1000 if as_start and jobs <= EASY_JOBS else 200))
 
 
+# `compare` splits its time by these weights. Kinds of row run in this order, and then the prover.
+ROW_WEIGHTS, PROVER_WEIGHT = {"rule": 0.5, "search": 3.0, "exact": 3.0}, 3.0
+RULE_SHARE = 0.25  # at least, since a rule has nothing to show until it ends
 # Among several goals. Those not named here get equal parts.
 MAIN_GOAL_SHARE = 0.5  # at least, for the first objective with no cap
 FRONT_POINT_SHARE = 0.5

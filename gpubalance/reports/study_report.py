@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jinja2
 import pandas as pd
 
-from gpubalance.analysis.runs import Study
+from gpubalance.analysis.finished_study import Study
 from gpubalance.analysis.statistics import by_instance
 from gpubalance.methods.result_builder import library_versions
 from gpubalance.reports.plots.gaps import plot_gaps, plot_profile

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from gpubalance.analysis.finished_study import Study
 from gpubalance.analysis.gate_result import GateResult
-from gpubalance.analysis.runs import Study
 from gpubalance.instances.errors import InputError
 from gpubalance.instances.files.safeguard import safeguarded
 from gpubalance.instances.files.table import write_frame

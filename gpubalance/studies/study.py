@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpubalance.analysis.runs import Study
+from gpubalance.analysis.finished_study import Study
 from gpubalance.instances.files.safeguard import safeguarded
 from gpubalance.instances.files.table import write_frame
 from gpubalance.instances.files.text import PathLike, write_text

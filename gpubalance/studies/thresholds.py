@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from gpubalance.analysis.finished_study import Study
 from gpubalance.analysis.gate_result import GateResult, Judgement, Offender
-from gpubalance.analysis.runs import Study
 from gpubalance.analysis.statistics import by_instance
 from gpubalance.methods.registry import split_parameters
 from gpubalance.methods.users_own import UsersOwn

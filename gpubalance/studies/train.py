@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from gpubalance.heuristics.learned.training import Course, Training
+from gpubalance.heuristics.learned.course import Course, Training
 from gpubalance.instances.files.safeguard import safeguarded, save_or_rescue
 from gpubalance.instances.files.table import write_frame
 from gpubalance.instances.files.text import PathLike, make_folder

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import wraps
 from importlib import import_module
 from pathlib import Path
 
@@ -71,6 +72,7 @@ def after(monkeypatch, target, trouble):
     module, _, name = target.rpartition(".")
     work = getattr(import_module(module), name)
 
+    @wraps(work)
     def troubled(*arguments, **options):
         done = work(*arguments, **options)
         trouble()
@@ -228,7 +230,7 @@ def test_a_report_outlives_its_folder(run, inputs, monkeypatch):
 
 def test_weights_outlive_their_folder(run, inputs, monkeypatch):
     pytest.importorskip("jax")
-    after(monkeypatch, "gpubalance.heuristics.learned.training._sdolb", remove_folder)
+    after(monkeypatch, "gpubalance.heuristics.learned.course._sdolb", remove_folder)
     code, out, message = run("train --out gone --updates 125 --json")
     files = rescued(message)
     assert (code, len(files)) == (2, 4)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import gpubalance as gb
+from gpubalance.heuristics.learned.course import Course, Training
 from gpubalance.heuristics.learned.network import initial_parameters, q_values
-from gpubalance.heuristics.learned.training import Course, Training
 from gpubalance.heuristics.online.episode import FEATURES
 from tests.helpers import solve
 

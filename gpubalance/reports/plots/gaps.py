@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gpubalance.analysis.runs import Study
+from gpubalance.analysis.finished_study import Study
 from gpubalance.analysis.statistics import by_instance, score_table
 from gpubalance.reports.plots.style import (
     gap_label,
