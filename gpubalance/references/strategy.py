@@ -65,9 +65,8 @@ MOST_SEARCHED_JOBS = 2000  # beyond this a schedule does not help a bound
 def shares_for_schedule(arrays: Arrays, objective: str) -> TimeShares:
     """For an exact method. On imbalance and flow, its own stages do better than the ladder."""
     graph, ladder = (0.1, 0.1) if arrays.jobs <= EASY_JOBS else (0.4, 0.6)
-    return TimeShares(
-        0.2, graph, ladder * (objective == MAKESPAN), graph_seconds(arrays.jobs), True
-    )
+    ladder *= objective == MAKESPAN
+    return TimeShares(0.2, graph, ladder, graph_seconds(arrays.jobs), with_model=True)
 
 
 def shares_for_bound(arrays: Arrays, objective: str, has_schedule: bool) -> TimeShares:
@@ -75,9 +74,8 @@ def shares_for_bound(arrays: Arrays, objective: str, has_schedule: bool) -> Time
     opening = 0.9 if objective == MAKESPAN else 0.4
     graph = 0.1 * (arrays.jobs <= MOST_SEARCHED_JOBS and not has_schedule)
     ladder = 0.1 if arrays.jobs <= EASY_JOBS else 0.8
-    return TimeShares(
-        opening, graph, ladder, graph_seconds(arrays.jobs), arrays.jobs <= MOST_MODELLED_JOBS
-    )
+    with_model = arrays.jobs <= MOST_MODELLED_JOBS
+    return TimeShares(opening, graph, ladder, graph_seconds(arrays.jobs), with_model)
 
 
 def shares_for_best_known(arrays: Arrays) -> TimeShares:

@@ -22,7 +22,9 @@ def read_document(path: PathLike, kind: str, version: int) -> dict[str, Any]:
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise InputError(f"{path}, {place}: not valid JSON: {error.msg}.") from None
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(f"{path}: its lists or objects are nested too deeply.") from None
+    except ValueError as error:
         raise InputError(f"{path}: {error}") from None
     found = data.get("format") if isinstance(data, dict) else None
     if found != kind:

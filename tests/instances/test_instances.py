@@ -33,7 +33,7 @@ def document(job=None, node=None, **fields):
     [
         ("", "line 1, column 1: not valid JSON"),
         ("[]", '"format": "gpubalance-instance"'),
-        ("[" * 100_000, "recursion"),
+        ("[" * 100_000, "nested too deeply"),
         (document(version=2), "newer gpubalance"),
         (document(jobs=[]), "no jobs"),
         (document(colour=1), "colour: unknown field"),
