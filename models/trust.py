@@ -19,10 +19,13 @@ CPSAT_SUM = 2**60
 CPSAT_JOB_TICKS = 2**61
 # It does not check capacity × time in a cumulative, where products near 2^63 give a false INFEASIBLE.
 CPSAT_PRODUCT = 2**56
-# One rule of its presolve sums a row in 32 bits, and gives a false OPTIMAL past that (or-tools
-# 5293). Presolve makes large rows of its own from small ones, so the rule is always off.
-CPSAT_SETTINGS = {"presolve_inclusion_work_limit": 0}
-_CPSAT_SUM_WITH_THAT_RULE = 2**31
+# Two of its rules give a false OPTIMAL once numbers pass 32 bits. Presolve makes large numbers of its
+# own from small ones, so both are always off.
+CPSAT_SETTINGS = {
+    "presolve_inclusion_work_limit": 0,  # from a row that sums to 2^31 (or-tools 5293)
+    "auto_detect_greater_than_at_least_one_of": False,  # from durations of 2^31 ticks
+}
+_CPSAT_SUM_WITH_THOSE_RULES = 2**31
 
 
 class Trust(NamedTuple):
@@ -75,7 +78,7 @@ def needs_new_proof(arrays: Arrays, bound: Bound) -> bool:
     by_subset = bound.argument.startswith("exact subset")  # which either solver may have solved
     by_cpsat = bound.argument in ("cpsat", "integer assignment", "configuration LP")
     objectives = {bound.objective, *bound.caps}
-    if (by_cpsat or by_subset) and _cpsat_sum(arrays, objectives) >= _CPSAT_SUM_WITH_THAT_RULE:
+    if (by_cpsat or by_subset) and _cpsat_sum(arrays, objectives) >= _CPSAT_SUM_WITH_THOSE_RULES:
         return True
     if bound.argument != "milp" and not by_subset:
         return False

@@ -88,6 +88,14 @@ def test_the_checks_catch_a_false_claim(monkeypatch):
         tried.model("cpsat", cold=True)
 
 
+@pytest.mark.parametrize("unit", [1e5, 1e7, 1e8, 1e10])
+def test_nearly_equal_durations_past_32_bits_keep_every_bound_true(unit):
+    # From 1e7 on, CP-SAT bounded the integer assignment by 6 units, where 4 are enough.
+    sizes = [(3, 0.01, 2, 3), (1, 0.021, 1, 2), (3, 0.02, 1, 0)]
+    jobs = [job(round(n * unit + rest, 3), gpu=gpu, cpu=cpu) for n, rest, gpu, cpu in sizes]
+    Trial(instance_of([node(gpu=3, cpu=4), node(gpu=2, cpu=6)], jobs), Random(0)).bounds()
+
+
 @given(st.lists(st.integers(0, 2**70), max_size=6), st.integers(1, 2**20), st.integers(0, 2))
 def test_amounts_that_fit_still_fit_when_coarsened(amounts, most, spare):
     coarse, capacity = trust.coarse_amounts(amounts, max(1, sum(amounts) + spare), most)
