@@ -23,10 +23,8 @@ from .instances.instance import Instance as Instance
 from .instances.parts import Job as Job
 from .instances.parts import Node as Node
 from .instances.reader import load_instance as load_instance
-from .methods.policy import NodeState as NodeState
+from .methods.users_policy import NodeState as NodeState
 from .methods.verdict import Verdict as Verdict
-from .reports.plots.gaps import plot_gaps as plot_gaps
-from .reports.plots.gaps import plot_profile as plot_profile
 from .reports.plots.job_graph import plot_graph as plot_graph
 from .reports.plots.schedules import plot as plot
 from .reports.plots.schedules import plot_gantt as plot_gantt
@@ -34,6 +32,8 @@ from .reports.plots.schedules import plot_load as plot_load
 from .reports.plots.schedules import plot_utilisation as plot_utilisation
 from .reports.plots.searches import plot_convergence as plot_convergence
 from .reports.plots.searches import plot_pareto as plot_pareto
+from .reports.plots.studies import plot_gaps as plot_gaps
+from .reports.plots.studies import plot_profile as plot_profile
 from .schedules.bound import Bound as Bound
 from .schedules.bound import ContradictionError as ContradictionError
 from .schedules.result import Result as Result

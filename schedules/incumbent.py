@@ -21,6 +21,7 @@ class Incumbent:
     Attributes:
         searcher: The method that is running.
         found_by: The one that was running when the plan was offered.
+        proven_by: The same for each argument's latest bound.
         listener: Is told of each better plan and bound.
     """
 
@@ -32,6 +33,7 @@ class Incumbent:
         self.past_cap_makespan = math.inf
         self.history: list[dict[str, float]] = []
         self.searcher = self.found_by = ""
+        self.proven_by: dict[str, str] = {}
         self.listener: Callable[[Plan | Bound], None] | None = None
         self._began = time.monotonic()
         for each in store.checked:
@@ -58,8 +60,10 @@ class Incumbent:
             self.values = objective_values(self.arrays, plan)
 
     def prove(self, bound: Bound) -> None:
-        if self.store.prove(bound) and self.listener:
-            self.listener(bound)
+        if self.store.prove(bound):
+            self.proven_by[bound.argument] = self.searcher
+            if self.listener:
+                self.listener(bound)
 
     def take_bounds(self, finding: Plan | Bound) -> None:
         """A listener for a relaxation, whose bounds hold here but whose plans do not."""

@@ -26,7 +26,7 @@ def command(
     """Measure methods against proven bounds: the main job."""
     from gpubalance.evaluation.compare import compare
 
-    names = methods and [name.strip() for name in methods.split(",") if name.strip()]
+    names = None if methods is None else [*filter(None, map(str.strip, methods.split(",")))]
     comparison = call(compare, context, methods=names)
     print_json(comparison.to_dict()) if json else print(comparison)
     raise Exit(0 if any(result.metrics for result in comparison) else 1)

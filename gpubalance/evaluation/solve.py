@@ -111,10 +111,10 @@ def run_built_in(
     plan = incumbent.plan or incumbent.past_cap
     schedule = to_schedule(instance, plan) if plan else None
     result = build_result(instance, method.name, goal, schedule, store.bounds)
-    objectives = [
-        replace(each, bound_from_start=is_exact and each.argument not in (None, method.key))
-        for each in result.objectives
-    ]
+    given = {
+        argument for argument, by in incumbent.proven_by.items() if is_exact and by != method.key
+    }
+    objectives = [replace(o, bound_from_start=o.argument in given) for o in result.objectives]
     return replace(
         result,
         objectives=objectives,
@@ -146,7 +146,7 @@ def run_users_own(
 def _completed(instance: Instance, content: Schedule | dict[str, list[str]]) -> Schedule:
     if isinstance(content, Schedule):
         return content
-    from gpubalance.methods.policy import start_on_given_nodes
+    from gpubalance.methods.users_policy import start_on_given_nodes
 
     return start_on_given_nodes(instance, content)
 

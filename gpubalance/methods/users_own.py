@@ -135,7 +135,7 @@ def _answer(question: Question, send: Send) -> None:
     declared = inspect.signature(function).parameters
     arguments = _arguments(method, function, budget)
     if online := next(iter(declared), None) == "job":
-        from gpubalance.methods.policy import prepare_policy
+        from gpubalance.methods.users_policy import prepare_policy
 
         call = prepare_policy(function, declared, arguments, method.parameters)
     else:

@@ -25,7 +25,8 @@ from gpubalance.schedules.store import Store
 def close_in(incumbent: Incumbent, budget: Budget, shares: TimeShares, model: BuiltIn) -> None:
     """From the cheapest step to the dearest, until the goal is proven or the budget is spent."""
     _argue("opening", model, incumbent, budget.share(shares.opening))
-    if shares.graph and not (incumbent.optimal or (budget.spent and incumbent.plan)):
+    lacks_schedule = shares.needs_schedule and incumbent.plan is None
+    if shares.graph and not incumbent.optimal and (lacks_schedule or not budget.spent):
         budget.progress("starting from graph")
         for_graph = replace(budget.share(shares.graph, shares.graph_seconds), progress=silent)
         with suppress(DeclinedError):

@@ -1,7 +1,7 @@
 """The prover's arguments, in the order in which they are tried, and all its shares of time.
 
-Every share is of the time that is left when its turn comes, so unused time passes on.
-docs/bounds.md says why each argument is valid.
+Every share is of the time that is left when its turn comes, so unused time passes on. How one
+argument or model divides its own time is its own affair. docs/bounds.md says why each argument is valid.
 """
 
 import math
@@ -55,6 +55,7 @@ class TimeShares(NamedTuple):
     ladder: float
     graph_seconds: float  # `graph` cannot tell when it has the optimum, so its time is capped
     with_model: bool
+    needs_schedule: bool = True  # then `graph` builds one even when time is up
 
 
 EASY_JOBS = 30  # up to here the exact models need little help
@@ -75,7 +76,7 @@ def shares_for_bound(arrays: Arrays, objective: str, has_schedule: bool) -> Time
     graph = 0.1 * (arrays.jobs <= MOST_SEARCHED_JOBS and not has_schedule)
     ladder = 0.1 if arrays.jobs <= EASY_JOBS else 0.8
     with_model = arrays.jobs <= MOST_MODELLED_JOBS
-    return TimeShares(opening, graph, ladder, graph_seconds(arrays.jobs), with_model)
+    return TimeShares(opening, graph, ladder, graph_seconds(arrays.jobs), with_model, False)
 
 
 def shares_for_best_known(arrays: Arrays) -> TimeShares:

@@ -13,7 +13,7 @@ import pandas as pd
 from gpubalance.analysis.finished_study import Study
 from gpubalance.analysis.statistics import by_instance
 from gpubalance.methods.result_builder import library_versions
-from gpubalance.reports.plots.gaps import plot_gaps, plot_profile
+from gpubalance.reports.plots.studies import plot_gaps, plot_profile
 from gpubalance.reports.plots.style import gap_scale
 from gpubalance.schedules.budget import cores
 

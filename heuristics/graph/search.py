@@ -13,6 +13,7 @@ from gpubalance.heuristics.graph.edges import price_edges
 from gpubalance.heuristics.graph.improvement import Improvement
 from gpubalance.heuristics.graph.pace import Pace
 from gpubalance.instances.errors import unknown
+from gpubalance.instances.features import BASIC, require_features
 from gpubalance.models.bounds import balance, busy_time, energy, longest_job
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN
@@ -29,6 +30,7 @@ def search(incumbent: Incumbent, budget: Budget, without: str = "") -> None:
     if without and without not in STAGES:
         raise unknown("stage", without, STAGES)
     arrays, packed = incumbent.arrays, pack(incumbent.arrays)
+    require_features("the LP bounds of graph", BASIC, arrays.features)
     longest_job.prove(incumbent, budget)
     energy.prove(incumbent, budget.share(tuning.ENERGY_SHARE))
     if incumbent.infeasible:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubalance.instances.arrays import Arrays
+from gpubalance.instances.errors import DeclinedError
 from gpubalance.models.bounds.price_lp import Row, spread
 from gpubalance.models.shares import lifted_shares, plain_shares
 from gpubalance.schedules.bound import Bound
@@ -74,6 +75,8 @@ def prove(incumbent: Incumbent, budget: Budget) -> None:
 
 def energy_in(store: Store) -> Energy:
     """The lifted LP, once `prove` has run."""
+    if Energy not in store.lps:
+        raise DeclinedError("it needs the energy LP, which does not support this instance.")
     return store.lps[Energy].lifted
 
 

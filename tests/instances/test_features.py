@@ -1,6 +1,6 @@
 """A field that `Job` gains tomorrow cannot be ignored in silence by what is written today."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ import gpubalance as gb
 from gpubalance.instances import features
 from gpubalance.instances.arrays import Arrays, ByJob, arrays_of
 from gpubalance.instances.errors import DeclinedError
+from gpubalance.methods.registry import BUILT_IN
 from gpubalance.models.symmetry import equal_jobs
 from tests.helpers import METHODS, instance_of, job, node, solve
 
@@ -62,6 +63,13 @@ def test_the_rest_declines_it_only_where_it_is_used(with_field, use):
     use(with_field(""))
     with pytest.raises(DeclinedError, match="job not_with"):
         use(with_field("j0"))
+
+
+def test_a_method_that_supports_it_gets_no_bound_from_one_that_does_not(with_field, monkeypatch):
+    able = replace(BUILT_IN["graph"], supports=features.BASIC | {"job not_with"})
+    monkeypatch.setitem(BUILT_IN, "graph", able)
+    with pytest.raises(DeclinedError, match="LP bounds"):
+        solve(with_field("j0"), "graph")
 
 
 def test_a_new_column_is_sliced_and_tells_jobs_apart():

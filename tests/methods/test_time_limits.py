@@ -18,6 +18,11 @@ def test_a_search_that_cannot_finish_ends_at_its_limit(method):
     assert result.seconds < 60
 
 
+@pytest.mark.parametrize("method", ["graph", "cpsat"])
+def test_a_search_with_no_time_still_has_a_schedule(method):
+    assert gb.solve(gb.generate("mixed"), method, time_limit=1e-9).status == "feasible"
+
+
 def test_a_rule_that_runs_out_of_time_has_no_schedule():
     result = gb.solve(gb.generate("mixed", jobs=500, nodes=6), "best-fit", time_limit=1e-6)
     assert (result.status, len(result.schedule)) == ("unknown", 0)

@@ -109,6 +109,13 @@ def test_a_result_says_what_it_was_only_given():
     assert (cold.schedule_from_start, cold.objectives[0].bound_from_start) == (False, False)
 
 
+def test_a_subset_that_milp_solves_is_its_own_proof():
+    jobs = [job(d, gpu=8) for d in range(50, 55)] + [job(d, gpu=1) for d in range(2, 6)]
+    instance = instance_of([node("A", gpu=8), node("B", gpu=8)], jobs)
+    (found,) = solve(instance, "milp", objective="makespan").objectives
+    assert (found.argument, found.bound_from_start) == ("exact subset of 5 jobs", False)
+
+
 def test_highs_reports_solutions_and_bounds_before_it_ends(monkeypatch):
     early, subscribe = [], highs._report_as_it_goes
     monkeypatch.setattr(
