@@ -1,7 +1,7 @@
-"""The prover's arguments, in the order in which they are tried, and all its shares of time.
+"""The prover's arguments, in the order in which they are tried, and its shares of time.
 
-Every share is of the time that is left when its turn comes, so unused time passes on. How one
-argument or model divides its own time is its own affair. docs/bounds.md says why each argument is valid.
+Every share is of the time that is left when its turn comes, so unused time passes on. An argument or a
+model may divide its share further. docs/bounds.md says why each argument is valid.
 """
 
 import math

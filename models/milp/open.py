@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyomo.environ as pyo
+from pyomo.opt import ProblemFormat
 
 from gpubalance.instances.arrays import Arrays
 from gpubalance.instances.errors import InputError
@@ -48,7 +49,10 @@ class OpenMilp:
     def write(self, path: str, kind: str) -> None:
         # GLPK cannot read an OBJSENSE section, and minimising is the default.
         options = {"skip_objective_sense": True} if kind == "mps" else {}
-        self.built.model.write(path, kind, io_options={"symbolic_solver_labels": True, **options})
+        spelling = ProblemFormat.mps if kind == "mps" else ProblemFormat.cpxlp
+        self.built.model.write(
+            path, spelling, io_options={"symbolic_solver_labels": True, **options}
+        )
 
     def search(
         self, incumbent: Incumbent, budget: Budget, solver: str, is_valid: Callable[[Plan], bool]

@@ -25,10 +25,11 @@ def test_new_constraints_hold_in_a_checked_result(kind):
 
 @pytest.mark.parametrize("suffix", ["mps", "lp"])
 @pytest.mark.parametrize(("objective", "optimum"), [("makespan", 0.75), ("flow", 0.5)])
-def test_an_exported_model_solves_in_the_users_units(tmp_path, suffix, objective, optimum):
+def test_an_exported_model_solves_in_the_users_units(tmp_path, caplog, suffix, objective, optimum):
     jobs = [gb.Job("a b", {"gpu": 1}, 0.5), gb.Job("a_b", {"gpu": 1}, 0.25)]
     instance = gb.Instance(["gpu"], [gb.Node("n\nENDATA", {"gpu": 1})], jobs)
     gb.export(instance, path := tmp_path / f"model.{suffix}", objective=objective)
+    assert caplog.messages == []
     highs = highspy.Highs()
     highs.readModel(str(path))
     highs.run()
