@@ -45,13 +45,15 @@ class Trust(NamedTuple):
 
 
 MILP_SOLVERS = {
-    # Its rows hold to 1e-6, and it reports a true dual bound.
+    # Its rows hold to 1e-7, and it reports a true dual bound.
     "highs": Trust(10**6, 10**5, 1e-5, 1e-8),
     # It drops nodes within 1e-7 of the incumbent, relatively, and Pyomo then calls that the bound.
     "glpk": Trust(10**5, 10**4, 1e-4, 3e-7),
     # It drops nodes within 1e-5 of the incumbent, and prints eight digits.
     "cbc": Trust(10**5, 10**4, 1e-4, 3e-7),
 }
+# At its default of 1e-6, a binary's slack times a big-M is a whole step of the finest grid.
+HIGHS_SETTINGS = {"mip_feasibility_tolerance": 1e-7}
 # Its preprocessing calls some feasible models infeasible (Cbc 466 and 740).
 CBC_SETTINGS = {"preprocess": "off"}
 # One that we have not tried, but whose gap we can set to 0.

@@ -51,6 +51,9 @@ def run(
             while not solving.done():
                 solver.stop_search()
                 wait([solving], _POLL_SECONDS)
+    if solving.result() == cp_model.MODEL_INVALID and parameters.cp_model_presolve:
+        # Presolve can overflow a sound model, as by putting epoch starts into the objective.
+        return run(model, budget, on_solution, on_bound, **settings, cp_model_presolve=False)
     return _answer(solver, solving.result(), model)
 
 

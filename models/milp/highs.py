@@ -11,6 +11,7 @@ from pyomo.contrib.solver.solvers.highs import Highs
 
 from gpubalance.instances.errors import InputError
 from gpubalance.models.milp.named_solvers import Values, run_named
+from gpubalance.models.trust import HIGHS_SETTINGS
 from gpubalance.schedules.budget import Budget
 
 HIGHS = "highs"
@@ -35,6 +36,7 @@ def run(
     solver.set_instance(model)
     _report_as_it_goes(solver, on_solution, on_bound)
     options: dict[str, Any] = {"random_seed": budget.seed, "log_to_console": False}
+    options |= HIGHS_SETTINGS
     if budget.iterations:
         options["mip_max_nodes"] = budget.iterations
     # HiGHS fixes its thread count for the life of the calling thread, so each solve gets a new one.

@@ -10,6 +10,7 @@ from pyomo.common.errors import ApplicationError
 
 from gpubalance.models.trust import (
     CBC_SETTINGS,
+    HIGHS_SETTINGS,
     MILP_SOLVERS,
     UNKNOWN_SOLVER,
     UNTRIED_SOLVER,
@@ -20,6 +21,7 @@ from gpubalance.schedules.budget import Budget
 Values = Callable[[Any], float]
 _SHARE_OF_TIME = 0.8  # the rest is for writing the model, overrunning, and reading the answer
 _LOGGED_DIGITS = 1e-3  # a bound short of the optimum is read from a log, rounded
+_HIGHS_FIXED = {"mip_rel_gap": 0} | HIGHS_SETTINGS
 
 
 class _Options(NamedTuple):
@@ -38,7 +40,7 @@ _OPTIONS = {
         "sec", "randomCbcSeed", "threads", "maxNodes",
         {"ratioGap": 0, "allowableGap": 0, "timeMode": "elapsed"} | CBC_SETTINGS,
     ),
-    "highs": _Options("time_limit", "random_seed", "threads", "mip_max_nodes", {"mip_rel_gap": 0}),
+    "highs": _Options("time_limit", "random_seed", "threads", "mip_max_nodes", _HIGHS_FIXED),
     "gurobi": _Options("TimeLimit", "Seed", "Threads", "NodeLimit", {"MIPGap": 0}),
     "cplex": _Options(
         "timelimit", "randomseed", "threads", "mip_limits_nodes", {"mip_tolerances_mipgap": 0}

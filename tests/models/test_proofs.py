@@ -78,6 +78,17 @@ def test_every_claim_holds_at_wide_magnitudes(trial):
     assert trial.devices()
 
 
+@pytest.mark.parametrize("cold", [True, False])
+def test_a_schedule_one_step_of_the_grid_from_its_caps_is_not_cut_off(cold):
+    # At HiGHS' default tolerance, the third objective's bound was 1.417 where 1.333 is possible.
+    trial(14260).model("milp", cold)
+
+
+def test_an_open_model_that_presolve_overflows_is_solved_without_it():
+    # Flow with epoch releases and weights of six decimals.
+    assert trial(19660).open_model(gb.CpsatModel)
+
+
 def test_the_checks_catch_a_false_claim(monkeypatch):
     true_bound = cpsat.Objective.least_value
     monkeypatch.setattr(cpsat.Objective, "least_value", lambda self, n: true_bound(self, n + 1))
