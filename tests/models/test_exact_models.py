@@ -125,7 +125,8 @@ def test_highs_reports_solutions_and_bounds_before_it_ends(monkeypatch):
             solver, lambda _: early.append("solution"), lambda _: early.append("bound")
         ),
     )
-    search_here(gb.generate("mixed", jobs=7, nodes=2, seed=2), "milp", "makespan")
+    for seed in range(4):  # several, since HiGHS may finish one before it has a bound to report
+        search_here(gb.generate("mixed", jobs=7, nodes=2, seed=seed), "milp", "makespan")
     assert set(early) == {"solution", "bound"}
 
 
