@@ -50,6 +50,17 @@ def lifted_shares(arrays: Arrays, node_class: int) -> Iterator[Share]:
         yield from _cliques(arrays, node_class, plain)
 
 
+def exclusive_sets(arrays: Arrays, node_class: int) -> list[np.ndarray]:
+    """[set][job] 1 for jobs of which a node runs one at a time. The first sets are by resource."""
+    over_half = 2 * arrays.demand > arrays.capacity[node_class]
+    sets = list((over_half & arrays.eligible[:, [node_class]]).T.astype(np.int64))
+    if arrays.jobs <= _CLIQUE_JOBS:
+        sets += [
+            share.weight for share in _cliques(arrays, node_class, plain_shares(arrays, node_class))
+        ]
+    return sets
+
+
 def strongest_shares(arrays: Arrays, node_class: int, runs: np.ndarray, most: int) -> list[Share]:
     """Lifted shares that no other dominates, the heaviest first, for a model's energy rows.
 

@@ -67,6 +67,7 @@ def warm_up_graph() -> None:
 
 
 def _compile_exchanges(send: Send) -> None:
+    from gpubalance.heuristics.graph.cost_weights import Aim
     from gpubalance.heuristics.graph.edges import price_edges
     from gpubalance.heuristics.graph.improvement import Improvement
     from gpubalance.schedules.placement.packed import pack
@@ -75,7 +76,7 @@ def _compile_exchanges(send: Send) -> None:
     packed, edges = pack(incumbent.arrays), price_edges(incumbent.arrays, None)
     with _on_each_compile(lambda: send(None)), ThreadPoolExecutor(1) as pool:
         improvement = Improvement(incumbent, packed, edges, pool, seed=0)
-        improvement.lower(MAKESPAN, _ONE_JOB, Budget(iterations=1), lambda: False)
+        improvement.lower(Aim(MAKESPAN), _ONE_JOB, Budget(iterations=1), lambda: False)
 
 
 def _sample(family: str, jobs: int, nodes: int) -> Incumbent:

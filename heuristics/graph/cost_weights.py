@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubalance.heuristics.graph import tuning
+from gpubalance.heuristics.graph.bands import bands
 from gpubalance.heuristics.graph.costs import Costs
 from gpubalance.heuristics.graph.edges import Edges
 from gpubalance.instances.arrays import Arrays
 from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN, OBJECTIVES, Goal
 from gpubalance.schedules.placement.packed import records
 from gpubalance.schedules.placement.timeline import NEVER
-from gpubalance.schedules.plan import load_range
 
 _FORBIDDEN = 1e9
 _NO_OBJECTIVE = len(OBJECTIVES)
@@ -31,9 +31,20 @@ _WEIGHTS = {
     "imbalance": 0.0,
     "band": 0.0,
     "temperature": 0.0,
+    "reorder": tuning.REORDER,  # how often a job stays on its node; at 1, gangs do too
     "focus": 0.0,  # how often a move starts from a late node
     "thrift": 0.0,  # how often it follows the cheaper of two edges
 }
+
+
+class Aim(NamedTuple):
+    objective: str
+    style: tuning.Balancing = tuning.FROM_AFAR
+
+    @property
+    def repairs(self) -> bool:
+        """Whether it starts past the cap, and works its way under it."""
+        return self.style.firmness is not None
 
 
 class Makespans(NamedTuple):
@@ -61,14 +72,17 @@ class CostWeights:
             arrays.slot_job,
         )
 
-    def costs(self, objective: str, makespans: Makespans, load: np.ndarray, cooled: float) -> Costs:
+    def costs(self, aim: Aim, makespans: Makespans, load: np.ndarray, cooled: float) -> Costs:
         """`load` is by node and resource, and `cooled` runs from 0 to 1 over a cycle."""
-        arrays, objectives = self.arrays, self.goal.objectives
+        arrays, objectives, objective = self.arrays, self.goal.objectives, aim.objective
         cap = makespans.cap or NEVER
-        meets_cap = makespans.best <= cap
+        meets_cap = makespans.best <= cap or aim.repairs
         ranked = objectives[: objectives.index(objective) + 1] if meets_cap else (MAKESPAN,)
-        weigh = self._to_shorten if objective == MAKESPAN else self._under_cap
-        weights = dict(_WEIGHTS, cap=cap) | weigh(makespans, cooled)
+        weights = dict(_WEIGHTS, cap=cap)
+        if objective == MAKESPAN:
+            weights |= self._to_shorten(makespans, cooled)
+        else:
+            weights |= self._under_cap(aim, makespans, cooled)
         for name in ranked:
             strength = 1.0 if name == objective else tuning.EARLIER_OBJECTIVE
             if name == FLOW:
@@ -77,7 +91,7 @@ class CostWeights:
                 weights["imbalance" if self.small else "band"] = strength * arrays.even_load.mean()
         first, second, third, *_ = *map(OBJECTIVES.index, ranked), _NO_OBJECTIVE, _NO_OBJECTIVE
         table = records(**weights, first=first, second=second, third=third)
-        return Costs(*self._fixed, self._bands(load, cooled), table)
+        return Costs(*self._fixed, bands(arrays, load, along(aim.style.widths, cooled)), table)
 
     def _to_shorten(self, makespans: Makespans, cooled: float) -> dict[str, float]:
         bound, best, _ = makespans
@@ -92,27 +106,34 @@ class CostWeights:
             "late_work": 1.0,
             "work": style.work,
             "early": style.early / best,
-            "temperature": self._temperature(style.hot, style.cold, cooled),
+            "temperature": self.job_size * style.hot * (style.cold / style.hot) ** cooled,
             "focus": tuning.FOCUS,
             "thrift": tuning.THRIFT,
         }
 
-    def _under_cap(self, makespans: Makespans, cooled: float) -> dict[str, float]:
-        hot, cold = tuning.SMALL_TEMPERATURES if self.small else tuning.TEMPERATURES
-        weights = {"temperature": self._temperature(hot, cold, cooled)}
-        if (cap := makespans.cap) is not None:
-            # A small search crosses late states to reach other good ones. Shards cannot: the odds
-            # that all are back under the cap at once are too low.
-            firmness = tuning.FIRMNESS_GROWTH**cooled if self.small else _FORBIDDEN
-            weights |= {"target": cap, "late_end": firmness, "late_work": firmness}
+    def _under_cap(self, aim: Aim, makespans: Makespans, cooled: float) -> dict[str, float]:
+        usual = tuning.FLOW_TEMPERATURES if aim.objective == FLOW else aim.style.temperatures
+        temperature = along(tuning.SMALL_TEMPERATURES if self.small else usual, cooled)
+        weights = {"temperature": self.job_size * temperature}
+        if (cap := makespans.cap) is None:
+            return weights
+        # A small search crosses late states to reach other good ones. Shards cannot: the odds
+        # that all are back under the cap at once are too low, unless the cap grows ever firmer.
+        firmness = tuning.FIRMNESS_GROWTH**cooled if self.small else _FORBIDDEN
+        if aim.style.firmness:
+            firmness = along(aim.style.firmness, cooled)
+            weights |= {
+                "late_end_squared": tuning.REPAIR_CURVE * firmness / self.job_size,
+                "to_beat": max(makespans.best, cap + 1),
+                "focus": tuning.REPAIR_FOCUS,
+            }
+        weights |= {"target": cap, "late_end": firmness, "late_work": firmness}
+        if aim.style.keeps_nodes:
+            target, early = int(tuning.SEQUENCING_TARGET * cap), tuning.SEQUENCING_EARLY / cap
+            weights |= {"target": target, "early": early, "reorder": 1.0}
         return weights
 
-    def _temperature(self, hot: float, cold: float, cooled: float) -> float:
-        return self.job_size * hot * (cold / hot) ** cooled
 
-    def _bands(self, load: np.ndarray, cooled: float) -> np.ndarray:
-        """Loads outside the band pay. It starts well inside the extremes, and widens towards them."""
-        low, high = load_range(self.arrays, load)
-        width = (high - low) * tuning.BAND_WIDTH * tuning.BAND_NARROWING**cooled + 1e-9
-        scale = 1 / (self.arrays.even_load * max(self.arrays.resources, 1))
-        return records(scale=scale, low=low + width, high=high - width, width=width)
+def along(ends: tuple[float, float], cooled: float) -> float:
+    """From the first to the last by equal ratios."""
+    return ends[0] * (ends[1] / ends[0]) ** cooled

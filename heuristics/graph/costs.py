@@ -62,10 +62,17 @@ def least_cost(costs: Costs, node: np.record, node_class: int, load: np.ndarray)
 
 @inlined
 def band_cost(costs: Costs, node_class: int, load: np.ndarray) -> float:
-    """A node pays for loads near the cluster's extremes: at slope 1 where it is the extreme."""
+    """A node pays for loads near the cluster's extremes."""
     cost = 0.0
     for r, band in enumerate(costs.bands):
-        outside = max(load[r] - band.high, band.low - load[r])
-        if outside > 0 and costs.per_capacity[node_class, r]:
-            cost += band.scale * outside * outside / (2 * band.width)
+        if costs.per_capacity[node_class, r]:
+            over, under = load[r] - band.high, band.low - load[r]
+            cost += band.scale * (hinge(over, band.width) + hinge(under, band.width))
     return cost
+
+
+@inlined
+def hinge(excess: float, width: float) -> float:
+    """0 up to 0, and from `width` on at slope 1, as the range of loads would rise."""
+    slope = min(max(excess, 0.0), width)
+    return slope * (excess - slope / 2) / width

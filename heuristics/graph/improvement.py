@@ -17,7 +17,7 @@ import numpy as np
 
 from gpubalance.heuristics.graph import tuning
 from gpubalance.heuristics.graph.annealing import anneal
-from gpubalance.heuristics.graph.cost_weights import CostWeights, Makespans
+from gpubalance.heuristics.graph.cost_weights import Aim, CostWeights, Makespans
 from gpubalance.heuristics.graph.costs import Costs
 from gpubalance.heuristics.graph.edges import Edges
 from gpubalance.heuristics.graph.pace import Pace
@@ -28,7 +28,7 @@ from gpubalance.schedules.goal import MAKESPAN
 from gpubalance.schedules.incumbent import Incumbent
 from gpubalance.schedules.placement.packed import Packed
 from gpubalance.schedules.placement.timeline import NEVER
-from gpubalance.schedules.plan import Plan, copy_plan
+from gpubalance.schedules.plan import Plan, copy_plan, ends
 
 
 @dataclass
@@ -38,7 +38,7 @@ class _Chain:
 
 
 class _Round(NamedTuple):
-    objective: str
+    aim: Aim
     makespans: Makespans
     shards: int
     steps: int  # for each task
@@ -64,9 +64,8 @@ class Improvement:
         self.weights = CostWeights(self.arrays, edges, incumbent.goal, self.small)
         self.random, self._scratch = np.random.RandomState(seed), threading.local()
 
-    def lower(
-        self, objective: str, start: Plan, budget: Budget, finished: Callable[[], bool]
-    ) -> None:
+    def lower(self, aim: Aim, start: Plan, budget: Budget, finished: Callable[[], bool]) -> Plan:
+        """Offers what it finds. Returns where it ended, which may be past the cap."""
         pace = Pace(budget)
         shards = 1 if self.small else shard_count(self.arrays, pace.lanes)
         count = max(1, pace.lanes // shards)
@@ -82,9 +81,10 @@ class Improvement:
                 cycle_began, done_then, cooled = pace.steps, done, 0.0
                 cycle_steps *= tuning.CYCLE_GROWTH
             steps = self._round_steps(pace, cycle_steps, tasks)
-            round_ = _Round(objective, self._makespans(objective), shards, steps, cooled)
+            round_ = _Round(aim, self._makespans(aim, chains[0].plan), shards, steps, cooled)
             self._run(round_, chains, budget)
             pace.steps += steps * tasks
+        return chains[0].plan
 
     def _round_steps(self, pace: Pace, cycle_steps: float, tasks: int) -> int:
         usual = max(tuning.STEPS_PER_SLOT * len(self.arrays.slot_job), tuning.FEWEST_STEPS * tasks)
@@ -93,34 +93,41 @@ class Improvement:
         return int(min(min(usual, planned, left) / tasks + 100, tuning.MOST_STEPS))
 
     def _run(self, round_: _Round, chains: list[_Chain], budget: Budget) -> None:
-        work, best = [self._tasks(round_, chain) for chain in chains], round_.makespans.best
+        work = [self._tasks(round_, chain) for chain in chains]
         every_task = [task for tasks in work for task in tasks]
         list(self.pool.map(partial(self._anneal, budget), every_task))
         for chain, (task, *_) in zip(chains, work, strict=True):
             self.incumbent.offer(task.best)
             chain.plan = task.layout.plan
-            # One long job can hold the makespan behind a wall that no temperature in use crosses.
-            stuck = (task.layout.nodes["end"] == best) & (round_.objective == MAKESPAN)
-            raised = 2 * chain.pressure + tuning.PRESSURE_STEP * self.weights.job_size
-            eased = tuning.PRESSURE_DECAY * chain.pressure
-            chain.pressure = np.where(stuck, np.minimum(raised, best), eased)
+            chain.pressure = self._pressure(round_, task.layout.nodes)
+
+    def _pressure(self, round_: _Round, nodes: np.ndarray) -> np.ndarray:
+        """One long job can hold the makespan behind a wall that no temperature in use crosses."""
+        _, best, cap = round_.makespans
+        stuck = (nodes["end"] == best) & (round_.aim.objective == MAKESPAN)
+        step = tuning.PRESSURE_STEP
+        if round_.aim.repairs and cap is not None:
+            stuck, step = nodes["end"] >= max(best, cap + 1), tuning.REPAIR_PRESSURE_STEP
+        raised = 2 * nodes["pressure"] + step * self.weights.job_size
+        return np.where(stuck, np.minimum(raised, best), tuning.PRESSURE_DECAY * nodes["pressure"])
 
     def _tasks(self, round_: _Round, chain: _Chain) -> list[_Task]:
         layout, best, tasks = new_layout(self.arrays, chain.plan), copy_plan(chain.plan), []
         layout.nodes["pressure"] = chain.pressure
-        costs = self.weights.costs(round_.objective, round_.makespans, layout.load, round_.cooled)
+        costs = self.weights.costs(round_.aim, round_.makespans, layout.load, round_.cooled)
         for index, shard in enumerate(deal(self.arrays, round_.shards, self.random)):
             layout.nodes["shard"][shard] = index
             seed = int(self.random.randint(2**62, dtype=np.int64))
             tasks.append(_Task(costs, layout, shard, best, round_.steps, seed))
         return tasks
 
-    def _makespans(self, objective: str) -> Makespans:
+    def _makespans(self, aim: Aim, current: Plan) -> Makespans:
         incumbent, ticks = self.incumbent, self.arrays.ticks
-        caps = incumbent.caps(objective) if incumbent.plan else incumbent.goal.caps
+        caps = incumbent.caps(aim.objective) if incumbent.plan else incumbent.goal.caps
         best = incumbent.values[MAKESPAN] if incumbent.plan else incumbent.past_cap_makespan
         cap = min(ticks(caps[MAKESPAN]), NEVER) if MAKESPAN in caps else None  # fits a word
-        return Makespans(self.bound, ticks(best), cap)
+        latest = int(ends(self.arrays, current).max()) if aim.repairs else ticks(best)
+        return Makespans(self.bound, latest, cap)
 
     def _anneal(self, budget: Budget, task: _Task) -> None:
         if budget.spent:

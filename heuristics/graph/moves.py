@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpubalance.heuristics.graph import tuning
+from gpubalance.heuristics.graph.chance import draw
 from gpubalance.heuristics.graph.costs import Costs
 from gpubalance.heuristics.graph.state import Layout, Trial
 from gpubalance.schedules.placement.kernels import inlined, routine
@@ -11,11 +12,7 @@ from gpubalance.schedules.placement.packed import Packed
 
 @inlined
 def uniform(trial: Trial) -> float:
-    """From a 64-bit linear congruential generator, so that runs repeat on any platform."""
-    tally = trial.tally[0]
-    # Unsigned, since numba lets the compiler assume that signed numbers never wrap.
-    tally.random = tally.random * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-    return (tally.random >> np.uint64(24)) / (1 << 40)
+    return draw(trial.tally[0])
 
 
 @inlined
@@ -34,14 +31,14 @@ def propose(packed: Packed, costs: Costs, layout: Layout, trial: Trial, shard: n
     if not layout.nodes[home].count:
         return False
     slot = _pick_slot(layout, trial, home)
-    job = costs.slot_job[slot]
+    job, reorder = costs.slot_job[slot], costs.weights[0].reorder
     if packed.jobs[job].gang > 1:
         if not _is_inside(packed, layout, shard, job):
             return False
-        if uniform(trial) < tuning.GANG_SWAP:
+        if reorder < 1 and uniform(trial) < tuning.GANG_SWAP:
             return _swap_gangs(packed, costs, layout, trial, shard, job)
         return _move_gang(packed, costs, layout, trial, shard, slot)
-    if len(shard) == 1 or uniform(trial) < tuning.REORDER:
+    if len(shard) == 1 or uniform(trial) < reorder:
         return _reorder(packed, costs, layout, trial, job, home)
     return _walk(packed, costs, layout, trial, shard, job, home)
 
@@ -97,7 +94,7 @@ def _move_gang(
     packed: Packed, costs: Costs, layout: Layout, trial: Trial, shard: np.ndarray, slot: int
 ) -> bool:
     """Give a gang another time, another node for one member, or other nodes altogether."""
-    job, kind = costs.slot_job[slot], uniform(trial)
+    job, kind = costs.slot_job[slot], uniform(trial) if costs.weights[0].reorder < 1 else 1.0
     first, gang = packed.jobs[job].first_slot, packed.jobs[job].gang
     for member in range(first, first + gang):
         trial.plan.node[member] = layout.plan.node[member]

@@ -8,7 +8,9 @@ from functools import partial
 import numpy as np
 
 from gpubalance.heuristics.graph import tuning
+from gpubalance.heuristics.graph.balancing import balance_by_assignment
 from gpubalance.heuristics.graph.construction import Construction
+from gpubalance.heuristics.graph.cost_weights import Aim
 from gpubalance.heuristics.graph.edges import price_edges
 from gpubalance.heuristics.graph.improvement import Improvement
 from gpubalance.heuristics.graph.pace import Pace
@@ -60,7 +62,7 @@ def _construct(
     lines: list[Construction], incumbent: Incumbent, budget: Budget, pool: Executor, repeat: bool
 ) -> Plan | None:
     """Offers each construction, and returns the one to improve."""
-    arrays, given = incumbent.arrays, incumbent.plan
+    arrays, given, first = incumbent.arrays, incumbent.plan, incumbent.goal.objectives[0]
     # First something to hand back. Where arrivals decide the makespan, this is also the answer.
     if quick := lines[0].build_quickly(budget.share(tuning.QUICK_START_SHARE)):
         incumbent.offer(quick)
@@ -68,7 +70,9 @@ def _construct(
     share = tuning.SMALL_CONSTRUCTION_SHARE if small else tuning.CONSTRUCTION_SHARE
     pace, best = Pace(budget.share(share)), None
     for _ in range(tuning.MOST_CONSTRUCTIONS if repeat else 1):
-        if budget.spent or (incumbent.plan and incumbent.settled(incumbent.goal.objectives[0])):
+        # Constructions aim at the makespan. For another objective, they need only meet the cap.
+        is_enough = incumbent.settled(first) or not (small or first == MAKESPAN)
+        if budget.spent or (incumbent.plan and is_enough):
             break
         for built in filter(None, pool.map(lambda line: line.build(budget), lines)):
             incumbent.offer(built.plan)
@@ -88,19 +92,25 @@ def _improve(
     usual = tuning.SMALL_OBJECTIVE_SHARE if improvement.small else tuning.OBJECTIVE_SHARE
     if incumbent.plan is None:
         to_reach_cap = budget.share(tuning.REACH_CAP_SHARE)
-        improvement.lower(MAKESPAN, opening, to_reach_cap, lambda: incumbent.plan is not None)
+        improvement.lower(Aim(MAKESPAN), opening, to_reach_cap, lambda: incumbent.plan is not None)
     for objective in objectives if incumbent.plan else ():
-        if objective == IMBALANCE:
-            balance.prove(incumbent, budget.share(tuning.LATER_BOUND_SHARE))
-        elif objective == FLOW:
-            busy_time.prove(incumbent, budget)
-            _offer_short_jobs_first(incumbent, improvement.packed)
-        assert incumbent.plan
-        start = opening if objective == MAKESPAN == objectives[0] else incumbent.plan
         share = 1.0 if objective == objectives[-1] else usual
-        is_settled = partial(incumbent.settled, objective)
-        improvement.lower(objective, start, budget.share(share), is_settled)
+        _lower(improvement, objective, opening, budget.share(share))
         budget = replace(budget, iterations=budget.share(1 - share).iterations)
+
+
+def _lower(improvement: Improvement, objective: str, opening: Plan, budget: Budget) -> None:
+    incumbent, aim = improvement.incumbent, Aim(objective)
+    if objective == IMBALANCE:
+        balance.prove(incumbent, budget.share(tuning.LATER_BOUND_SHARE))
+        if not improvement.small and balance_by_assignment(improvement, budget):
+            aim = Aim(objective, tuning.POLISH)
+    elif objective == FLOW:
+        busy_time.prove(incumbent, budget)
+        _offer_short_jobs_first(incumbent, improvement.packed)
+    assert incumbent.plan
+    start = opening if objective == MAKESPAN == incumbent.goal.objectives[0] else incumbent.plan
+    improvement.lower(aim, start, budget, partial(incumbent.settled, objective))
 
 
 def _offer_short_jobs_first(incumbent: Incumbent, packed: Packed) -> None:

@@ -95,7 +95,45 @@ LARGE = Style(hot=0.08, cold=0.006, ambition=0.7, late_end=1.5, work=1.0, early=
 WITH_GANGS = Style(hot=0.02, cold=0.003, ambition=0.6, late_end=4.0, work=0.3, early=2.0)
 
 # Later objectives
-SMALL_TEMPERATURES, TEMPERATURES = (0.3, 0.02), (0.02, 0.001)  # hot and cold
+SMALL_TEMPERATURES, FLOW_TEMPERATURES = (0.3, 0.02), (0.02, 0.001)  # hot and cold
 EARLIER_OBJECTIVE = 30.0  # how much more an earlier objective weighs than the current one
 FIRMNESS_GROWTH = 4.0  # of the cap, over a small instance's cycle
-BAND_WIDTH, BAND_NARROWING = 0.3, 0.2  # as a share of the range of loads, and over a cycle
+
+
+class Balancing(NamedTuple):
+    """How a large instance's imbalance is searched for. Each pair runs from first to last."""
+
+    temperatures: tuple[float, float]
+    widths: tuple[float, float]  # of the bands, in an average job's loads
+    firmness: tuple[float, float] | None = None  # the cost of a late tick; else it is forbidden
+    keeps_nodes: bool = False
+
+
+FROM_AFAR = Balancing((0.02, 0.001), (30, 2))
+LEVELLING = Balancing((0.04, 0.002), (30, 0.5))
+REPAIR = Balancing((0.02, 0.004), (5, 1), firmness=(0.2, 3))
+SEQUENCING = Balancing((0.1, 0.02), (1, 1), firmness=(1, 1), keeps_nodes=True)
+INSISTENCE = Balancing((0.02, 0.02), (2, 2), firmness=(3, 100))
+POLISH = Balancing((0.003, 0.0005), (2, 0.3))
+REPAIR_CURVE = 2.0  # the square of lateness, beside its firmness
+REPAIR_FOCUS = 0.3
+REPAIR_PRESSURE_STEP = 0.2
+
+# Balance by assignment
+MOST_GAUGE_TERMS, MOST_QUEUE_STEPS = 2e7, 3e8  # beyond either, exchanges work alone
+TIGHTEST_CAP = 1.02  # times the energy LP; closer to it, a draft cannot be repaired
+LEVELLING_SWAP = 0.8  # the chance that a move is a swap
+LEVELLING_MOVES_PER_STEP = 4
+LEVELLING_SWEEPS, MOST_SWEEP_MOVES = 500, 1_000_000  # the bands follow the loads after each
+ROW_GAUGES = 8  # the fullest energy rows of each class
+ROW_STIFFNESS = 1.5
+FILL = 0.985  # how much of the cap the rows may take
+LESSON_SHARES = (0.08, 0.08)  # for the drafts from which rows are learned
+LEARNING_SHARE = 0.3  # at most, for the rows and the LP with them
+LESSON_NODES = 16  # of a class, whose sequences are read
+LATE_CLASS = 1.003  # its nodes' mean end over the cap, from which a row is learned
+LESSON_TRUST = 0.985  # repair will pack a little better than the draft did
+TIGHT_LEVELLING_SHARE, LOOSE_LEVELLING_SHARE = 0.25, 0.75
+SEQUENCING_SHARE, SEQUENCING_TARGET, SEQUENCING_EARLY = 0.12, 0.97, 1.0
+ARRIVAL_WEIGHT = 0.2
+REPAIR_SHARE, INSISTENCE_SHARE = 0.65, 0.6

@@ -1,38 +1,71 @@
 """The energy LP for imbalance: a class's mean load lies between the least and the greatest."""
 
 import math
+from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from gpubalance.instances.arrays import Arrays
-from gpubalance.models.bounds.energy import Energy, energy_in
+from gpubalance.models.bounds.energy import broken_rows, energy_in
 from gpubalance.models.bounds.price_lp import CAPPED, Row, spread
 from gpubalance.schedules.bound import Bound
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import IMBALANCE, MAKESPAN
 from gpubalance.schedules.incumbent import Incumbent
+from gpubalance.schedules.store import Store
+
+_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Balance:
+    """A solved balance LP."""
+
+    value: float  # infinite if a job has nowhere to go
+    rows: list[Row]  # the energy rows that had to fit within the horizon, in ticks
+    nodes_taken: np.ndarray  # [job, class]
 
 
 def prove(incumbent: Incumbent, budget: Budget) -> None:
     store, cap = incumbent.store, incumbent.caps(IMBALANCE).get(MAKESPAN)
-    solve = partial(_bound, store.arrays, budget, cap, energy_in(store))
-    incumbent.prove(store.once(("balance", cap), budget, solve))
+    if not store.arrays.resources:
+        return incumbent.prove(Bound(IMBALANCE, 0.0, "balance LP"))
+    horizon = None if cap is None else store.arrays.ticks(cap)
+    value, caps = balance_by(store, horizon, budget).value, {} if cap is None else {MAKESPAN: cap}
+    incumbent.prove(Bound(IMBALANCE, max(value, 0.0), "balance LP", caps))
 
 
-def _bound(arrays: Arrays, budget: Budget, max_makespan: float | None, energy: Energy) -> Bound:
-    """Under a cap, the rows of `energy` must fit within it as well."""
-    caps = {} if max_makespan is None else {MAKESPAN: max_makespan}
-    if not arrays.resources:
-        return Bound(IMBALANCE, 0.0, "balance LP")
-    rows, allowed = _load_rows(arrays), arrays.eligible
-    if max_makespan is not None:
-        horizon = arrays.ticks(max_makespan)
-        allowed = arrays.ending_by(horizon)
-        rows += [
-            Row(row.node_class, row.work / horizon, row.offset / horizon - 1, CAPPED)
-            for row in (energy.rows if horizon else ())
-        ]
-    value = spread(arrays, allowed, rows, budget, weights=[1.0] * (2 * arrays.resources)).bound
-    return Bound(IMBALANCE, max(value, 0.0) if value < math.inf else value, "balance LP", caps)
+def balance_by(store: Store, horizon: int | None, budget: Budget) -> Balance:
+    """For the schedules that end by a tick. Some job must use a resource."""
+    rows = energy_in(store).rows if horizon else []
+    solve = partial(solve_balance, store.arrays, horizon, rows, budget)
+    return store.once((Balance, horizon), budget, solve)
+
+
+def solve_balance(
+    arrays: Arrays, horizon: int | None, rows: list[Row], budget: Budget, rounds: int = _ROUNDS
+) -> Balance:
+    """Balance favours other classes than speed does, so it may break rows that `rows` lacks."""
+    allowed = arrays.eligible if horizon is None else arrays.ending_by(horizon)
+    loads, weights = _load_rows(arrays), [1.0] * (2 * arrays.resources)
+    prices, broken = np.zeros(0), []
+    for rounds_left in reversed(range(rounds)):
+        rows = rows + broken
+        every_row = loads + [_within(row, horizon or 1) for row in rows]
+        prices = np.pad(prices, (0, len(every_row) - len(prices)))
+        solved = spread(arrays, allowed, every_row, budget, weights, prices)
+        if not (horizon and rounds_left) or solved.bound == math.inf:
+            break
+        prices = solved.prices
+        broken = [row for row, _ in broken_rows(arrays, solved.nodes_taken, horizon, budget)]
+        if not broken or budget.spent:
+            break
+    return Balance(solved.bound, rows, solved.nodes_taken)
+
+
+def _within(row: Row, horizon: int) -> Row:
+    return Row(row.node_class, row.work / horizon, row.offset / horizon - 1, CAPPED)
 
 
 def _load_rows(arrays: Arrays) -> list[Row]:

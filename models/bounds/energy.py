@@ -1,7 +1,7 @@
 """The energy LP: the work put on a class of nodes must fit between a moment and the makespan."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from gpubalance.instances.arrays import Arrays
 from gpubalance.instances.errors import DeclinedError
 from gpubalance.models.bounds.price_lp import Row, spread
-from gpubalance.models.shares import lifted_shares, plain_shares
+from gpubalance.models.shares import Share, lifted_shares, plain_shares
 from gpubalance.schedules.bound import Bound
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import MAKESPAN
@@ -23,7 +23,7 @@ _MOMENTS = 16
 _ROUNDS = 6
 _NEW_ROWS_PER_CLASS = 3
 _WORTHWHILE = 1 + 1e-4
-_RowAndShare = tuple[Row, np.ndarray]
+RowAndShare = tuple[Row, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -111,6 +111,20 @@ def energy_row(arrays: Arrays, node_class: int, share: np.ndarray, moment: int) 
     return Row(node_class, work, float(moment))
 
 
+def broken_rows(
+    arrays: Arrays, nodes_taken: np.ndarray, ticks: float, budget: Budget, lifted: bool = True
+) -> list[RowAndShare]:
+    """For each class, the few rows that this spread of jobs takes furthest past `ticks`."""
+    moments = np.unique(np.quantile(arrays.release, np.linspace(0, 1, _MOMENTS), method="lower"))
+    shares = lifted_shares if lifted else plain_shares
+    return [
+        pair
+        for c in range(arrays.classes)
+        if not budget.spent and ticks < math.inf
+        for pair in _most_broken(arrays, c, nodes_taken, ticks, moments, shares(arrays, c), budget)
+    ]
+
+
 def _guesses(arrays: Arrays) -> Iterator[np.ndarray]:
     """Prices on one resource, by each class's capacity and speed: a fair bound if time runs out."""
     speed = arrays.fastest[:, None] / np.maximum(arrays.duration, 1) * arrays.eligible
@@ -128,15 +142,8 @@ def _time_after(arrays: Arrays, node_class: int, moment: int) -> np.ndarray:
 def _tightened(
     arrays: Arrays, allowed: np.ndarray, energy: Energy, budget: Budget, lifted: bool
 ) -> Energy:
-    moments = np.unique(np.quantile(arrays.release, np.linspace(0, 1, _MOMENTS), method="lower"))
-    for _ in range(_ROUNDS if lifted or len(moments) > 1 else 0):
-        broken = [
-            pair
-            for c in range(arrays.classes)
-            if not budget.spent and energy.ticks < math.inf
-            for pair in _most_broken(arrays, c, energy, moments, lifted, budget)
-        ]
-        if not broken:
+    for _ in range(_ROUNDS if lifted or np.ptp(arrays.release) else 0):
+        if not (broken := broken_rows(arrays, energy.nodes_taken, energy.ticks, budget, lifted)):
             break
         argument = "lifted LP" if lifted else "energy with release times"
         energy = _with_rows(arrays, allowed, replace(energy, argument=argument), broken, budget)
@@ -144,7 +151,7 @@ def _tightened(
 
 
 def _with_rows(
-    arrays: Arrays, allowed: np.ndarray, energy: Energy, new: list[_RowAndShare], budget: Budget
+    arrays: Arrays, allowed: np.ndarray, energy: Energy, new: list[RowAndShare], budget: Budget
 ) -> Energy:
     rows, shares = energy.rows + [row for row, _ in new], energy.shares + [s for _, s in new]
     prices = np.concatenate([energy.prices, np.zeros(len(new))])
@@ -155,19 +162,20 @@ def _with_rows(
 def _most_broken(
     arrays: Arrays,
     node_class: int,
-    energy: Energy,
+    nodes_taken: np.ndarray,
+    ticks: float,
     moments: np.ndarray,
-    lifted: bool,
+    shares: Iterable[Share],
     budget: Budget,
-) -> list[_RowAndShare]:
-    taken = energy.nodes_taken[:, node_class] / arrays.class_size[node_class]
+) -> list[RowAndShare]:
+    taken = nodes_taken[:, node_class] / arrays.class_size[node_class]
     time = np.array([taken * _time_after(arrays, node_class, moment) for moment in moments])
     found: dict[float, tuple[np.ndarray, int]] = {}
-    for share in (lifted_shares if lifted else plain_shares)(arrays, node_class):
+    for share in shares:
         if budget.spent:
             break
         level = moments + np.einsum("mj,j->m", time, fraction := share.fraction)
-        if level.max() > energy.ticks * _WORTHWHILE:
+        if level.max() > ticks * _WORTHWHILE:
             found.setdefault(float(level.max()), (fraction, int(moments[level.argmax()])))
             if len(found) > _NEW_ROWS_PER_CLASS:
                 del found[min(found)]
