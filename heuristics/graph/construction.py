@@ -11,7 +11,7 @@ import numpy as np
 
 from gpubalance.heuristics.graph import tuning
 from gpubalance.heuristics.graph.edges import Edges, affinity
-from gpubalance.heuristics.graph.matching import Wishes, match, new_matching
+from gpubalance.heuristics.graph.matching import Wishes, match_all, new_matching
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.incumbent import Incumbent
 from gpubalance.schedules.placement.earliest_end import (
@@ -22,8 +22,6 @@ from gpubalance.schedules.placement.earliest_end import (
 )
 from gpubalance.schedules.placement.packed import Packed
 from gpubalance.schedules.plan import Plan, slot_durations
-
-_EVENTS_PER_SLICE = 5000
 
 
 class Built(NamedTuple):
@@ -53,7 +51,7 @@ class Construction:
     def build(self, budget: Budget) -> Built | None:
         """Reserve for wide jobs, match the others, and place what is left. None if time ran out."""
         arrays, target = self.arrays, int(self.target) + 1
-        packed, timeline, _, plan = draft = new_draft(arrays, self.packed, self.choice)
+        *_, plan = draft = new_draft(arrays, self.packed, self.choice)
         urgency = self.urgency * (1 + tuning.JITTER * self.random.random_sample(arrays.jobs))
         closeness = affinity(self.edges.cost * self.discount)
         penalty = self.bound * (1 / np.maximum(closeness, 0.01) - 1)
@@ -64,12 +62,9 @@ class Construction:
 
         if not place_in_turn(self.reserved, arrays.release / (2 * target) - urgency):
             return None
-        wishes = self._wishes(closeness, urgency)
-        state = new_matching(arrays, draft, np.flatnonzero(~self.reserved), wishes, target)
-        while not match(packed, timeline, state, plan, _EVENTS_PER_SLICE):
-            if budget.spent:
-                return None
-        timeline.head[:-1] = np.arange(arrays.nodes)
+        jobs, wishes = np.flatnonzero(~self.reserved), self._wishes(closeness, urgency)
+        if not match_all(draft, new_matching(arrays, draft, jobs, wishes, target), budget):
+            return None
         if not place_in_turn(plan.node[arrays.first_slot[:-1]] < 0, -arrays.fastest):
             return None
         return Built(self._learn(plan, target), plan)

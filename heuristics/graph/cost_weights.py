@@ -32,6 +32,9 @@ _WEIGHTS = {
     "band": 0.0,
     "temperature": 0.0,
     "reorder": tuning.REORDER,  # how often a job stays on its node; at 1, gangs do too
+    "tail": tuning.TAIL,  # how often a job is picked from the end of its node's sequence
+    "reach": 0.0,  # if set, a move stays within this many places of one time
+    "roam": 0.0,  # how often that is not the time at which its first job starts
     "focus": 0.0,  # how often a move starts from a late node
     "thrift": 0.0,  # how often it follows the cheaper of two edges
 }
@@ -63,6 +66,10 @@ class CostWeights:
         self.job_size = float(np.maximum(edges.cost.min(axis=1), 1e-3 * arrays.fastest).mean())
         large = tuning.LARGE if arrays.gang.max() == 1 else tuning.WITH_GANGS
         self.style = tuning.SMALL if small else large
+        has_gangs = arrays.gang.max() > 1
+        self._flow_temperatures = (
+            tuning.GANG_FLOW_TEMPERATURES if has_gangs else tuning.FLOW_TEMPERATURES
+        )
         self._fixed = (
             edges.rate,
             edges.worth,
@@ -112,9 +119,11 @@ class CostWeights:
         }
 
     def _under_cap(self, aim: Aim, makespans: Makespans, cooled: float) -> dict[str, float]:
-        usual = tuning.FLOW_TEMPERATURES if aim.objective == FLOW else aim.style.temperatures
+        usual = self._flow_temperatures if aim.objective == FLOW else aim.style.temperatures
         temperature = along(tuning.SMALL_TEMPERATURES if self.small else usual, cooled)
         weights = {"temperature": self.job_size * temperature}
+        if aim.objective == FLOW and not self.small:
+            weights |= tuning.FLOW_MOVES
         if (cap := makespans.cap) is None:
             return weights
         # A small search crosses late states to reach other good ones. Shards cannot: the odds

@@ -59,7 +59,7 @@ class Improvement:
         self, incumbent: Incumbent, packed: Packed, edges: Edges, pool: Executor, seed: int
     ) -> None:
         self.incumbent, self.arrays = incumbent, incumbent.arrays
-        self.packed, self.pool = packed, pool
+        self.packed, self.edges, self.pool = packed, edges, pool
         self.bound, self.small = incumbent.least_makespan(), self.arrays.jobs <= tuning.SMALL_JOBS
         self.weights = CostWeights(self.arrays, edges, incumbent.goal, self.small)
         self.random, self._scratch = np.random.RandomState(seed), threading.local()

@@ -7,6 +7,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpubalance.heuristics.graph import tuning
 from gpubalance.instances.arrays import Arrays
+from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.placement.earliest_end import (
     Draft,
     NodeChoice,
@@ -28,6 +29,8 @@ from gpubalance.schedules.placement.timeline import (
     release,
 )
 from gpubalance.schedules.plan import Plan
+
+_EVENTS_PER_SLICE = 5000
 
 
 class Matching(NamedTuple):
@@ -76,8 +79,17 @@ def new_matching(
     )
 
 
+def match_all(draft: Draft, state: Matching, budget: Budget) -> bool:
+    """False if time ran out. Jobs that no node took can be placed on the draft afterwards."""
+    while not _match(draft.packed, draft.timeline, state, draft.plan, _EVENTS_PER_SLICE):
+        if budget.spent:
+            return False
+    draft.timeline.head[:-1] = np.arange(len(draft.packed.node_class))
+    return True
+
+
 @kernel
-def match(packed: Packed, timeline: Timeline, state: Matching, plan: Plan, events: int) -> bool:
+def _match(packed: Packed, timeline: Timeline, state: Matching, plan: Plan, events: int) -> bool:
     """Handle some events. True when no node can take another job by the target."""
     clock = state.clock[0]
     for _ in range(events):

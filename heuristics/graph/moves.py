@@ -30,8 +30,11 @@ def propose(packed: Packed, costs: Costs, layout: Layout, trial: Trial, shard: n
             home = rival if layout.nodes[rival].end > layout.nodes[home].end else home
     if not layout.nodes[home].count:
         return False
-    slot = _pick_slot(layout, trial, home)
+    trial.tally[0].anchor = -1
+    slot = _pick_slot(costs, layout, trial, home)
     job, reorder = costs.slot_job[slot], costs.weights[0].reorder
+    if costs.weights[0].reach:
+        trial.tally[0].anchor = _anchor(packed, costs, layout, trial, job)
     if packed.jobs[job].gang > 1:
         if not _is_inside(packed, layout, shard, job):
             return False
@@ -47,7 +50,7 @@ def propose(packed: Packed, costs: Costs, layout: Layout, trial: Trial, shard: n
 def _reorder(
     packed: Packed, costs: Costs, layout: Layout, trial: Trial, job: int, node: int
 ) -> bool:
-    other = costs.slot_job[_pick_slot(layout, trial, node)]
+    other = costs.slot_job[_pick_slot(costs, layout, trial, node)]
     _send(packed, trial, job, node, _near(layout, trial, other))
     if uniform(trial) < 0.5 and _is_free(packed, trial, other):
         _send(packed, trial, other, node, _near(layout, trial, job))
@@ -83,7 +86,7 @@ def _walk(
         return False
     _send(packed, trial, job, home, _place_of(costs, layout, trial, vacated, home))
     if uniform(trial) < tuning.SECOND:
-        second = costs.slot_job[_pick_slot(layout, trial, node)]
+        second = costs.slot_job[_pick_slot(costs, layout, trial, node)]
         if _is_free(packed, trial, second) and packed.duration[second, packed.node_class[home]]:
             _send(packed, trial, second, home, _place_of(costs, layout, trial, vacated, home))
     return True
@@ -204,7 +207,7 @@ def _like_job(
     node_class, chosen, nearest = packed.node_class[node], -1, np.inf
     duration, rate = packed.duration[job, node_class], costs.rate[job, node_class]
     for _ in range(1 + below(trial, 2 * tuning.LIKE - 1) if layout.nodes[node].count else 0):
-        other = costs.slot_job[_pick_slot(layout, trial, node)]
+        other = costs.slot_job[_pick_slot(costs, layout, trial, node)]
         distance = abs(packed.duration[other, node_class] - duration) * rate
         distance += abs(costs.rate[other, node_class] - rate) * duration
         is_rival = distance < nearest and other != job
@@ -214,10 +217,40 @@ def _like_job(
 
 
 @inlined
-def _pick_slot(layout: Layout, trial: Trial, node: int) -> int:
-    count, fraction = layout.nodes[node].count, uniform(trial)
-    from_end = fraction**3 * min(count, 64) if uniform(trial) < tuning.TAIL else fraction * count
-    return layout.sequence[layout.nodes[node].first + count - 1 - int(from_end)]
+def _anchor(packed: Packed, costs: Costs, layout: Layout, trial: Trial, job: int) -> float:
+    """About when the job starts, or any time from its release to as long after that."""
+    release, start = packed.jobs[job].release, layout.plan.start[job]
+    if uniform(trial) >= costs.weights[0].roam:
+        return start
+    return release + 2 * uniform(trial) * (start - release)
+
+
+@inlined
+def _pick_slot(costs: Costs, layout: Layout, trial: Trial, node: int) -> int:
+    first, count, fraction = layout.nodes[node].first, layout.nodes[node].count, uniform(trial)
+    if trial.tally[0].anchor >= 0:
+        place = _place_at(costs, layout, node, trial.tally[0].anchor)
+        place += costs.weights[0].reach * (2 * fraction - 1) * uniform(trial)
+        return layout.sequence[first + min(max(int(place), 0), count - 1)]
+    is_tail = uniform(trial) < costs.weights[0].tail
+    from_end = fraction**3 * min(count, 64) if is_tail else fraction * count
+    return layout.sequence[first + count - 1 - int(from_end)]
+
+
+@routine
+def _place_at(costs: Costs, layout: Layout, node: int, time: float) -> float:
+    """How many of the node's jobs start before this time, with those that start at it as halves."""
+    first, place = layout.nodes[node].first, 0.0
+    for threshold in (time - 0.5, time + 0.5):
+        low, high = 0, layout.nodes[node].count
+        while low < high:
+            middle = (low + high) // 2
+            is_before = (
+                layout.plan.start[costs.slot_job[layout.sequence[first + middle]]] < threshold
+            )
+            low, high = (middle + 1, high) if is_before else (low, middle)
+        place += low / 2
+    return place
 
 
 @inlined
@@ -242,7 +275,7 @@ def _place_of(costs: Costs, layout: Layout, trial: Trial, job: int, node: int) -
 def _any_time(costs: Costs, layout: Layout, trial: Trial, node: int) -> float:
     if not layout.nodes[node].count:
         return 0.0
-    return _near(layout, trial, costs.slot_job[_pick_slot(layout, trial, node)])
+    return _near(layout, trial, costs.slot_job[_pick_slot(costs, layout, trial, node)])
 
 
 @inlined

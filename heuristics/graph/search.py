@@ -5,23 +5,22 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from gpubalance.heuristics.graph import tuning
 from gpubalance.heuristics.graph.balancing import balance_by_assignment
 from gpubalance.heuristics.graph.construction import Construction
 from gpubalance.heuristics.graph.cost_weights import Aim
 from gpubalance.heuristics.graph.edges import price_edges
+from gpubalance.heuristics.graph.flow_construction import construct_for_flow
 from gpubalance.heuristics.graph.improvement import Improvement
 from gpubalance.heuristics.graph.pace import Pace
 from gpubalance.instances.errors import unknown
 from gpubalance.instances.features import BASIC, require_features
-from gpubalance.models.bounds import balance, busy_time, energy, longest_job
+from gpubalance.models.bounds import balance, busy_time, energy, longest_job, time_prices
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN
 from gpubalance.schedules.incumbent import Incumbent
-from gpubalance.schedules.placement.given_nodes import shift_left, start_in_order
-from gpubalance.schedules.placement.packed import Packed, pack
+from gpubalance.schedules.placement.given_nodes import shift_left
+from gpubalance.schedules.placement.packed import pack
 from gpubalance.schedules.plan import Plan
 
 STAGES = ("prices", "reservations", "repeats", "exchanges", "balance")
@@ -107,18 +106,20 @@ def _lower(improvement: Improvement, objective: str, opening: Plan, budget: Budg
             aim = Aim(objective, tuning.POLISH)
     elif objective == FLOW:
         busy_time.prove(incumbent, budget)
-        _offer_short_jobs_first(incumbent, improvement.packed)
+        time_prices.prove(
+            incumbent,
+            budget.share(
+                tuning.PRICES_SHARE, improvement.arrays.jobs * tuning.PRICES_SECONDS_PER_JOB
+            ),
+        )
+        construct_for_flow(
+            improvement,
+            budget.share(
+                tuning.SMALL_CONSTRUCTION_SHARE
+                if improvement.small
+                else tuning.FLOW_CONSTRUCTION_SHARE
+            ),
+        )
     assert incumbent.plan
     start = opening if objective == MAKESPAN == incumbent.goal.objectives[0] else incumbent.plan
     improvement.lower(aim, start, budget, partial(incumbent.settled, objective))
-
-
-def _offer_short_jobs_first(incumbent: Incumbent, packed: Packed) -> None:
-    """Constructions put large jobs first, which is the worst order for flow. This is Smith's rule."""
-    arrays, plan = incumbent.arrays, incumbent.plan
-    assert plan
-    job, node_class = np.arange(arrays.jobs), arrays.node_class[plan.node[arrays.first_slot[:-1]]]
-    area = (arrays.width * arrays.duration)[job, node_class] * arrays.gang
-    any_devices = plan._replace(devices=np.zeros_like(plan.devices))
-    order = np.argsort(area / arrays.flow_weight, kind="stable")
-    incumbent.offer(start_in_order(packed, any_devices, order))

@@ -35,7 +35,7 @@ class Trial(NamedTuple):
     load: np.ndarray  # [touched, resource]
     entries: np.ndarray  # the touched nodes' new sequences, one after another
     order: np.ndarray  # the jobs to place again
-    tally: np.ndarray  # one record: moved, touched, placed, steps, random
+    tally: np.ndarray  # one record: moved, touched, placed, steps, anchor, random
     timeline: Timeline
 
 
@@ -63,6 +63,6 @@ def new_trial(arrays: Arrays, packed: Packed) -> Trial:
         load=np.zeros((arrays.nodes, arrays.resources)),
         entries=np.zeros(len(arrays.slot_job), np.int64),
         order=np.zeros(arrays.jobs, np.int64),
-        tally=records(moved=0, touched=0, placed=0, steps=0, random=np.uint64(0)),
+        tally=records(moved=0, touched=0, placed=0, steps=0, anchor=0.0, random=np.uint64(0)),
         timeline=new_timeline(packed),
     )

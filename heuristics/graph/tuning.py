@@ -95,7 +95,7 @@ LARGE = Style(hot=0.08, cold=0.006, ambition=0.7, late_end=1.5, work=1.0, early=
 WITH_GANGS = Style(hot=0.02, cold=0.003, ambition=0.6, late_end=4.0, work=0.3, early=2.0)
 
 # Later objectives
-SMALL_TEMPERATURES, FLOW_TEMPERATURES = (0.3, 0.02), (0.02, 0.001)  # hot and cold
+SMALL_TEMPERATURES = (0.3, 0.02)  # hot and cold
 EARLIER_OBJECTIVE = 30.0  # how much more an earlier objective weighs than the current one
 FIRMNESS_GROWTH = 4.0  # of the cap, over a small instance's cycle
 
@@ -118,6 +118,27 @@ POLISH = Balancing((0.003, 0.0005), (2, 0.3))
 REPAIR_CURVE = 2.0  # the square of lateness, beside its firmness
 REPAIR_FOCUS = 0.3
 REPAIR_PRESSURE_STEP = 0.2
+
+# Flow
+PRICES_SHARE, PRICES_SECONDS_PER_JOB = 0.3, 0.01  # the lesser of the two
+FLOW_CONSTRUCTION_SHARE = 0.12
+FLOW_TEMPERATURES, GANG_FLOW_TEMPERATURES = (0.06, 0.003), (0.4, 0.03)
+FLOW_MOVES = {"tail": 0.0, "reach": 5.0, "roam": 0.15, "reorder": 0.3, "thrift": 0.7}
+
+
+class Recipe(NamedTuple):
+    """How closely a construction follows the prices over time."""
+
+    matches: bool  # or else it places the jobs in turn
+    lead: float = 0.25  # jobs are ordered by the time at which this much of them has run
+    loyalty: float = 6.0  # how much a class's reduced cost counts against it
+    haste: float = 0.6  # how much more an early job is worth to a matching than a late one
+    patience: float = 0.08  # as `PATIENCE`
+    gang_bonus: float = 0.1  # as `GANG_BONUS`
+
+
+RECIPE_STEP = 0.4  # by about which ratio each number of the best recipe is varied
+FLOW_JITTER = 0.1  # on each job's time, as a share of its duration
 
 # Balance by assignment
 MOST_GAUGE_TERMS, MOST_QUEUE_STEPS = 2e7, 3e8  # beyond either, exchanges work alone

@@ -33,13 +33,18 @@ def _fastest_runs(arrays: Arrays) -> Bound:
 
 
 def _busy_time(arrays: Arrays, energy: Energy) -> Bound:
+    stay = least_stays(arrays, energy)
+    latest = (arrays.release + stay).max() + arrays.fastest.max()
+    ticks = float((arrays.flow_weight * stay).sum()) - _FLOAT_MARGIN * (arrays.jobs + 100) * latest
+    return Bound(FLOW, max(ticks, 0.0) * arrays.tick_length, "mean busy time")
+
+
+def least_stays(arrays: Arrays, energy: Energy) -> np.ndarray:
+    """[job] from release to end on that machine. Only their weighted sum is a bound."""
     cost = np.where(arrays.eligible, energy.rates(arrays) * arrays.duration, np.inf)
     work = cost.min(axis=1) * arrays.gang
     middle = _mean_busy_times(arrays.release.tolist(), work.tolist(), arrays.flow_weight.tolist())
-    stay = np.where(work > 0, middle - arrays.release + arrays.fastest / 2, arrays.fastest)
-    margin = _FLOAT_MARGIN * (arrays.jobs + 100) * (middle.max() + arrays.fastest.max())
-    ticks = float((arrays.flow_weight * stay).sum()) - margin
-    return Bound(FLOW, max(ticks, 0.0) * arrays.tick_length, "mean busy time")
+    return np.where(work > 0, middle - arrays.release + arrays.fastest / 2, arrays.fastest)
 
 
 def _mean_busy_times(release: list[int], work: list[float], weight: list[float]) -> np.ndarray:

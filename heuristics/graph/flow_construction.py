@@ -1,0 +1,126 @@
+"""Schedules for flow that take jobs in the order, and to the classes, that prices over time favour.
+
+Matching packs a batch tighter; placing jobs in turn keeps room for wide jobs that arrive. So both are
+tried, and then variations on whichever recipe did best.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from gpubalance.heuristics.graph import tuning
+from gpubalance.heuristics.graph.improvement import Improvement
+from gpubalance.heuristics.graph.matching import Wishes, match_all, new_matching
+from gpubalance.heuristics.graph.pace import Pace
+from gpubalance.heuristics.graph.tuning import Recipe
+from gpubalance.instances.arrays import Arrays
+from gpubalance.models.bounds.price_search import TimePrices
+from gpubalance.models.bounds.time_prices import prices_in
+from gpubalance.schedules.budget import Budget
+from gpubalance.schedules.goal import FLOW, MAKESPAN
+from gpubalance.schedules.placement.earliest_end import (
+    Preference,
+    new_draft,
+    node_choice,
+    place_earliest,
+)
+from gpubalance.schedules.placement.given_nodes import start_in_order
+from gpubalance.schedules.placement.timeline import NEVER
+from gpubalance.schedules.plan import Plan, ends
+
+_BARRED = 1e15  # ticks, for a class on which a job would be far too dear
+
+
+def construct_for_flow(improvement: Improvement, budget: Budget) -> None:
+    """Offers each schedule. The incumbent must have a plan."""
+    incumbent, arrays, pace = improvement.incumbent, improvement.arrays, Pace(budget)
+    cap = incumbent.caps(FLOW).get(MAKESPAN)
+    prices = prices_in(incumbent.store, cap)
+    if not (prices and prices.tariff.prices.any()):
+        return incumbent.offer(_short_jobs_first(improvement))
+    guide = _Guide(improvement, prices, min(arrays.ticks(cap), NEVER) if cap else NEVER)
+    recipes, best = [Recipe(matches=False), Recipe(matches=True)], (np.inf, Recipe(False))
+    for _ in range(tuning.MOST_CONSTRUCTIONS):
+        seeds = improvement.random.randint(2**31, size=len(recipes))
+        built = improvement.pool.map(partial(guide.build, budget), recipes, seeds)
+        for recipe, plan in zip(recipes, built, strict=True):
+            if plan:
+                incumbent.offer(plan)
+                best = min(best, ((arrays.flow_weight * ends(arrays, plan)).sum(), recipe))
+        pace.steps += tuning.STEPS_PER_CONSTRUCTED_JOB * arrays.jobs * len(recipes)
+        if pace.done >= 1 or incumbent.settled(FLOW):
+            return
+        recipes = [_varied(best[1], improvement.random) for _ in range(pace.lanes)]
+
+
+class _Guide:
+    """What each job would do at the prices, in ticks."""
+
+    def __init__(self, improvement: Improvement, prices: TimePrices, target: int) -> None:
+        self.arrays, self.packed = arrays, _ = improvement.arrays, improvement.packed
+        self.fill, self.target = improvement.edges.fill, target
+        modes, job = prices.answer.modes, prices.modes.job
+        self.start = np.bincount(job, modes["start"])
+        self.duration = np.bincount(job, modes["chance"] * modes["duration"])
+        cost = np.minimum(modes["least"] / arrays.flow_weight[job], _BARRED)
+        payment = cost - (modes["best_start"] + modes["duration"] - arrays.release[job])
+        excess = cost - (prices.answer.jobs["least"] / arrays.flow_weight)[job]
+        self.payment, self.excess = _by_class(arrays, prices, payment, excess)
+
+    def build(self, budget: Budget, recipe: Recipe, seed: int) -> Plan | None:
+        arrays, draft = self.arrays, new_draft(self.arrays, self.packed, node_choice(self.arrays))
+        jitter = tuning.FLOW_JITTER * np.random.RandomState(seed).standard_normal(arrays.jobs)
+        time = self.start + (recipe.lead + jitter) * self.duration
+        if recipe.matches:
+            horizon, wishes = min(self.target, arrays.serial_horizon), self._wishes(recipe, time)
+            state = new_matching(arrays, draft, np.arange(arrays.jobs), wishes, horizon)
+            if not match_all(draft, state, budget):
+                return None
+        left = np.flatnonzero(draft.plan.node[arrays.first_slot[:-1]] < 0)
+        penalty = self.payment + recipe.loyalty * self.excess
+        preference = Preference(penalty, self.target, tuning.BREADTH)
+        order = left[np.argsort(time[left], kind="stable")]
+        return draft.plan if place_earliest(draft, order, preference, budget) else None
+
+    def _wishes(self, recipe: Recipe, time: np.ndarray) -> Wishes:
+        arrays = self.arrays
+        usual = self.payment[np.arange(arrays.jobs), self.excess.argmin(axis=1)]
+        dearness = self.excess / (np.abs(usual) + arrays.fastest / 2)[:, None]
+        closeness = np.maximum(1 - dearness / 2, 0) ** 4 * (recipe.loyalty * dearness < 1)
+        since = np.maximum(time - arrays.release.min(), 0) + 1
+        urgency = np.exp(-np.minimum(recipe.haste * since / since.mean(), 100))
+        urgency *= 1 + recipe.gang_bonus * np.minimum(arrays.gang - 1, 8)
+        priority = urgency[:, None] * closeness * arrays.eligible
+        patience = (min(recipe.patience, 1) * arrays.fastest).astype(np.int64)
+        return Wishes(priority * self.fill, priority, patience, np.arange(arrays.nodes))
+
+
+def _by_class(
+    arrays: Arrays, prices: TimePrices, payment: np.ndarray, excess: np.ndarray
+) -> np.ndarray:
+    """[2, job, class] both, from the job's best mode that may take a node of the class."""
+    tables, job = np.full((2, *arrays.duration.shape), _BARRED), prices.modes.job
+    for c, members in enumerate(prices.modes.members):
+        of_type = (prices.modes.gpu_type == arrays.class_type[c]) & (arrays.gang[job] > 1)
+        # A gang's mode may stand for many splits, and then names only some of its classes.
+        for modes in (np.flatnonzero(of_type), members):
+            best_last = modes[np.argsort(-excess[modes], kind="stable")]
+            tables[:, job[best_last], c] = payment[best_last], excess[best_last]
+    return tables
+
+
+def _varied(recipe: Recipe, random: np.random.RandomState) -> Recipe:
+    ratios = np.exp(tuning.RECIPE_STEP * random.standard_normal(len(recipe) - 1))
+    return Recipe(recipe.matches, *np.minimum(ratios * recipe[1:], 100).tolist())
+
+
+def _short_jobs_first(improvement: Improvement) -> Plan:
+    """Without prices: Smith's rule, on the nodes that the incumbent has chosen."""
+    arrays, plan = improvement.arrays, improvement.incumbent.plan
+    assert plan
+    job, node_class = np.arange(arrays.jobs), arrays.node_class[plan.node[arrays.first_slot[:-1]]]
+    area = (arrays.width * arrays.duration)[job, node_class] * arrays.gang
+    any_devices = plan._replace(devices=np.zeros_like(plan.devices))
+    return start_in_order(
+        improvement.packed, any_devices, np.argsort(area / arrays.flow_weight, kind="stable")
+    )

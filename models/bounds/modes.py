@@ -1,0 +1,142 @@
+"""The ways in which a job can take nodes, and shares of a class or a GPU type over those ways.
+
+A *pool share* weighs modes so that those running at one moment weigh at most 1 in the whole cluster.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from gpubalance.instances.arrays import Arrays
+from gpubalance.models.shares import (
+    Share,
+    dual_feasible,
+    exclusive_sets,
+    lifted_shares,
+    plain_shares,
+)
+
+_MOST_SPLITS = 16  # of one gang over the classes of one type
+
+
+@dataclass(frozen=True)
+class Modes:
+    """Every placement of a job takes at least the nodes of one of its modes. They are in job order."""
+
+    job: np.ndarray  # [mode]
+    gpu_type: np.ndarray  # [mode]
+    duration: np.ndarray  # [mode]
+    members: list[np.ndarray]  # [class] the modes that take some of its nodes
+    counts: list[np.ndarray]  # [class] how many each of those takes
+
+
+class PoolShare(NamedTuple):
+    modes: np.ndarray
+    weight: np.ndarray
+
+
+def modes_of(arrays: Arrays, allowed: np.ndarray) -> Modes:
+    job, node_class = (allowed & (arrays.gang == 1)[:, None]).nonzero()
+    singles = np.column_stack([job, node_class])  # a mode's job, and one class of its type
+    taken = [(mode, c, 1) for mode, c in enumerate(node_class.tolist())]
+    gangs: list[tuple[int, int]] = []
+    for gang, classes, split in _gang_modes(arrays, allowed):
+        taken += [
+            (len(job) + len(gangs), *pair) for pair in zip(classes, split, strict=True) if pair[1]
+        ]
+        gangs.append((gang, classes[0]))
+    job, example = np.vstack([singles, np.array(gangs, np.int64).reshape(-1, 2)]).T
+    order = np.argsort(job, kind="stable")
+    mode, node_class, count = np.array(taken, np.int64).reshape(-1, 3).T
+    mode, job, example = np.argsort(order)[mode], job[order], example[order]
+    by_class = [np.flatnonzero(node_class == c) for c in range(arrays.classes)]
+    members, counts = ([column[entries] for entries in by_class] for column in (mode, count))
+    return Modes(job, arrays.class_type[example], arrays.duration[job, example], members, counts)
+
+
+def plain_pool_shares(arrays: Arrays, modes: Modes) -> list[PoolShare]:
+    classes = range(arrays.classes)
+    return [_over_class(arrays, modes, c, s) for c in classes for s in plain_shares(arrays, c)]
+
+
+def lifted_pool_shares(arrays: Arrays, modes: Modes) -> Iterator[list[PoolShare]]:
+    """For each class, and then for each type on which gangs can spread over several classes."""
+    for gpu_type in np.unique(modes.gpu_type).tolist():
+        classes = np.flatnonzero(arrays.class_type == gpu_type).tolist()
+        has_gangs = arrays.gang[modes.job[modes.gpu_type == gpu_type]].max() > 1
+        sets = {c: exclusive_sets(arrays, c) if has_gangs else [] for c in classes}
+        for c in classes:
+            of_nodes = *plain_shares(arrays, c), *lifted_shares(arrays, c)
+            shares = [_over_class(arrays, modes, c, share) for share in of_nodes]
+            yield [*shares, *_meeting(arrays, modes, {c: sets[c]})]
+        if has_gangs and len(classes) > 1:
+            yield [*_over_type(arrays, modes, gpu_type), *_meeting(arrays, modes, sets)]
+
+
+def _over_class(arrays: Arrays, modes: Modes, node_class: int, share: Share) -> PoolShare:
+    members, counts = modes.members[node_class], modes.counts[node_class]
+    weight = share.fraction[modes.job[members]] * counts / arrays.class_size[node_class]
+    return PoolShare(members, weight)
+
+
+def _over_type(arrays: Arrays, modes: Modes, gpu_type: int) -> Iterator[PoolShare]:
+    """Each resource of all the type's nodes together, however a gang is split among them."""
+    members, classes = np.flatnonzero(modes.gpu_type == gpu_type), arrays.class_type == gpu_type
+    supply = (arrays.capacity[classes] * arrays.class_size[classes, None].astype(float)).sum(axis=0)
+    job = modes.job[members]
+    for r in np.flatnonzero(supply):
+        yield PoolShare(members, arrays.demand[job, r] / supply[r] * arrays.gang[job])
+
+
+def _meeting(
+    arrays: Arrays, modes: Modes, sets: dict[int, list[np.ndarray]]
+) -> Iterator[PoolShare]:
+    """Jobs that cannot share a node fill a pool like a knapsack, so their counts can be lifted.
+
+    Two gangs that each need over half of its nodes would meet on one, so each weighs 1.
+    """
+    nodes = int(arrays.class_size[list(sets)].sum())
+    for index in range(max(map(len, sets.values()))):
+        held = np.zeros(len(modes.job), np.int64)
+        for c, of_class in sets.items():
+            if index < len(of_class):
+                members = modes.members[c]
+                held[members] += modes.counts[c] * of_class[index][modes.job[members]]
+        if held.max() > 1:
+            members = np.flatnonzero(held)
+            for share in dual_feasible(Share(held[members], nodes)):
+                yield PoolShare(members, share.fraction)
+
+
+def _gang_modes(
+    arrays: Arrays, allowed: np.ndarray
+) -> Iterator[tuple[int, list[int], tuple[int, ...]]]:
+    """A gang, its classes of one type, and how many nodes it takes of each."""
+    of_type = [np.flatnonzero(arrays.class_type == t) for t in np.unique(arrays.class_type)]
+    splits = cache(_few_splits)
+    for job in np.flatnonzero(arrays.gang > 1).tolist():
+        for classes in (every[allowed[job, every]] for every in of_type):
+            for split in splits(int(arrays.gang[job]), tuple(arrays.class_size[classes].tolist())):
+                yield job, classes.tolist(), split
+
+
+def _few_splits(gang: int, sizes: tuple[int, ...]) -> list[tuple[int, ...]]:
+    """Where there are too many, one stands for all: the nodes that each class cannot be spared."""
+    if len(sizes) <= _MOST_SPLITS:
+        splits = list(islice(_splits(gang, sizes), _MOST_SPLITS + 1))
+        if len(splits) <= _MOST_SPLITS:
+            return splits
+    spare = sum(sizes) - gang
+    return [tuple(max(0, size - spare) for size in sizes)] * (spare >= 0)
+
+
+def _splits(gang: int, sizes: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    if not sizes:
+        yield from [()] * (gang == 0)
+        return
+    for first in range(max(0, gang - sum(sizes[1:])), min(gang, sizes[0]) + 1):
+        yield from ((first, *rest) for rest in _splits(gang - first, sizes[1:]))
