@@ -4,11 +4,11 @@ from .analysis.gate_result import GateResult as GateResult
 from .evaluation.bound import bound as bound
 from .evaluation.check import check as check
 from .evaluation.compare import compare as compare
+from .evaluation.front import Front as Front
 from .evaluation.gap_table import Comparison as Comparison
 from .evaluation.open_models import CpsatModel as CpsatModel
 from .evaluation.open_models import PyomoModel as PyomoModel
 from .evaluation.open_models import export as export
-from .evaluation.pareto import Front as Front
 from .evaluation.pareto import pareto as pareto
 from .evaluation.solve import solve as solve
 from .heuristics.online.environment import SchedulingEnv as SchedulingEnv
@@ -25,6 +25,7 @@ from .instances.parts import Node as Node
 from .instances.reader import load_instance as load_instance
 from .methods.users_policy import NodeState as NodeState
 from .methods.verdict import Verdict as Verdict
+from .references.band import Band as Band
 from .reports.plots.job_graph import plot_graph as plot_graph
 from .reports.plots.schedules import plot as plot
 from .reports.plots.schedules import plot_gantt as plot_gantt

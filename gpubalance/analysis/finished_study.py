@@ -6,7 +6,14 @@ from dataclasses import dataclass
 import pandas as pd
 
 from gpubalance.analysis.statistics import CASE, pair_up, summarise
+from gpubalance.evaluation.table import Column, html_lines, html_table, text_table
+from gpubalance.evaluation.wording import definitions, gap_number, gap_unit
 from gpubalance.instances.errors import unknown
+
+_LEGEND = [
+    "A gap is to the proven bound, so the true one is no larger. Nor is it below that to the best known.",
+    "solved, failed, proven: instances. On a proven one the optimum is known, so its gap is exact.",
+]
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,10 +63,29 @@ class Study:
         return pair_up(self.runs, metric)
 
     def __repr__(self) -> str:
-        tables = [
-            f"{m} gap\n{self.gaps(m).to_string(float_format='{:.4f}'.format)}" for m in self.metrics
-        ]
-        return "\n\n".join(tables)
+        tables = [text_table(self._columns(metric)) for metric in self.metrics]
+        return "\n\n".join([*tables, "\n".join(self._legend())])
 
     def _repr_html_(self) -> str:
-        return "".join(f"<b>{m} gap</b>{self.gaps(m).round(4).to_html()}" for m in self.metrics)
+        tables = [html_table(self._columns(metric)) for metric in self.metrics]
+        return "".join(tables) + html_lines(self._legend())
+
+    def _columns(self, metric: str) -> list[Column]:
+        table, unit = self.gaps(metric), gap_unit(metric)
+        mean, low, high, worst, to_best_known = (
+            ["-" if pd.isna(gap) else gap_number(metric, gap) for gap in table[name]]
+            for name in ("mean", "low", "high", "max", "to_best_known")
+        )
+        interval = ["-" if a == "-" else f"[{a}, {b}]" for a, b in zip(low, high, strict=True)]
+        counts = {"solved": "n", "failed": "failed", "proven": "proven"}
+        return [
+            Column("method", "", list(map(str, table.index)), is_text=True),
+            Column(f"mean {metric} gap", unit, mean),
+            Column("95% interval", unit, interval),
+            Column("worst gap", unit, worst),
+            Column("mean to best known", unit, to_best_known),
+            *(Column(name, "", list(map(str, table[key]))) for name, key in counts.items()),
+        ]
+
+    def _legend(self) -> list[str]:
+        return [*definitions(self.metrics), *_LEGEND]

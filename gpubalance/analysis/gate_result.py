@@ -5,9 +5,14 @@ from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from gpubalance.analysis.finished_study import Study
+from gpubalance.evaluation.wording import definitions
 
 Outcome = Literal["passed", "failed", "undecided"]
 _SHOWN = 10
+_UNDECIDED = (
+    "undecided: the references are too weak to tell. Raise reference_time_limit (and update saved "
+    "references), use smaller instances, or allow the gap to the bound."
+)
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,12 @@ class GateResult:
     def __repr__(self) -> str:
         lines = []
         for judgement in self.judgements:
-            lines.append(f"{judgement.outcome.upper():10}{judgement.name}: {judgement.detail}")
+            detail = judgement.detail
+            if judgement.outcome == "undecided":  # each ends in the same advice, which follows once
+                detail = detail.partition(". ")[0]
+            lines.append(f"{judgement.outcome.upper():10}{judgement.name}: {detail}")
             lines += [f"{'':12}{line}" for line in judgement.offender_lines()]
-        return "\n".join([*lines, "", f"gate {self.outcome}"])
+        legend = definitions(self.study.metrics)
+        if any(judgement.outcome == "undecided" for judgement in self.judgements):
+            legend.append(_UNDECIDED)
+        return "\n".join([*lines, "", *legend, "", f"gate {self.outcome}"])

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -5,8 +6,9 @@ from typer import Argument, Exit, Option
 
 from gpubalance.cli import options
 from gpubalance.cli.output import print_json, print_metrics
-from gpubalance.evaluation.gap_table import gap_text
-from gpubalance.schedules.result import bound_text
+from gpubalance.evaluation.table import Column, text_table
+from gpubalance.evaluation.wording import RANGE, definitions, gap_text, scope_text
+from gpubalance.schedules.result import Gap, bound_text
 
 
 def command(
@@ -28,7 +30,17 @@ def command(
         words = {"yes": "valid", "no": f"invalid: {len(verdict.violations)} violation(s)"}
         print(words.get(verdict.answer, verdict.answer), *verdict.violations, sep="\n")
         print_metrics(verdict.metrics)
-        for name, gap in verdict.gaps.items():
-            scope = "".join(f" with {capped} <= {cap}" for capped, cap in gap.caps.items())
-            print(f"{'gap':12}{name} {gap_text(name, gap)} (bound {bound_text(gap.bound)}{scope})")
+        if verdict.gaps:
+            _print_gaps(verdict.gaps)
     raise Exit(0 if verdict else 1)
+
+
+def _print_gaps(gaps: Mapping[str, Gap]) -> None:
+    columns = [
+        Column("metric", "", list(gaps), is_text=True),
+        Column("gap", "", [gap_text(name, gap) for name, gap in gaps.items()]),
+        Column("lower bound", "", [bound_text(gap.bound) for gap in gaps.values()]),
+        Column("which holds for", "", [scope_text(gap) for gap in gaps.values()], is_text=True),
+    ]
+    caveats = [] if all(gap.proven for gap in gaps.values()) else [RANGE]
+    print("", text_table(columns), "", *definitions(gaps), *caveats, sep="\n")

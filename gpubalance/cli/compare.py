@@ -5,6 +5,7 @@ from typer import Argument, Context, Exit, Option
 
 from gpubalance.cli import options
 from gpubalance.cli.output import call, print_json
+from gpubalance.cli.picture import safeguarded_picture, save_pareto
 from gpubalance.schedules.goal import DEFAULT_OBJECTIVE
 
 
@@ -22,11 +23,14 @@ def command(
     seed: options.Seed = 0,
     workers: options.Workers = None,
     json: options.Json = False,
+    plot: options.Plot = None,
 ) -> None:
     """Measure methods against proven bounds: the main job."""
     from gpubalance.evaluation.compare import compare
 
     names = None if methods is None else [*filter(None, map(str.strip, methods.split(",")))]
-    comparison = call(compare, context, methods=names)
-    print_json(comparison.to_dict()) if json else print(comparison)
+    with safeguarded_picture(plot):
+        comparison = call(compare, context, methods=names)
+        print_json(comparison.to_dict()) if json else print(comparison)
+        save_pareto(comparison, plot)
     raise Exit(0 if any(result.metrics for result in comparison) else 1)

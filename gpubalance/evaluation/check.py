@@ -8,6 +8,7 @@ from gpubalance.instances.instance import Instance
 from gpubalance.instances.reader import as_instance
 from gpubalance.methods.verdict import Verdict, judge
 from gpubalance.schedules.budget import Budget
+from gpubalance.schedules.goal import OBJECTIVES, Goal
 from gpubalance.schedules.result_reader import as_schedule
 
 
@@ -30,8 +31,9 @@ def check(
     verdict = judge(instance, as_schedule(schedule), Budget.of(time_limit))
     if not (gaps and verdict):
         return verdict
-    from gpubalance.evaluation.compare import compare
+    from gpubalance.evaluation.compare import compare_rows
+    from gpubalance.evaluation.rows import Given
 
-    row = {"schedule": verdict.schedule}
-    comparison = compare(instance, row, objective="makespan,imbalance,flow", time_limit=time_limit)
+    rows, goal = [Given("schedule", verdict.schedule)], Goal(OBJECTIVES)
+    comparison = compare_rows(instance, rows, goal, Budget.of(time_limit), with_curve=False)
     return replace(verdict, gaps=comparison.results[0].gaps)

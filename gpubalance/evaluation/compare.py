@@ -22,14 +22,18 @@ from gpubalance.instances.reader import as_instance
 from gpubalance.methods.built_in import BuiltIn
 from gpubalance.methods.result_builder import build_result
 from gpubalance.methods.users_own import UsersOwn, ask_once, source_file
+from gpubalance.references.band import band_of
+from gpubalance.references.curve import fill_curve, step_seconds
 from gpubalance.references.gaps import with_gaps
 from gpubalance.references.prover import Prover
 from gpubalance.references.strategy import PROVER_WEIGHT, ROW_WEIGHTS, RULE_SHARE, graph_seconds
-from gpubalance.schedules.budget import Budget, Progress
+from gpubalance.schedules.budget import Budget, Progress, silent
 from gpubalance.schedules.goal import DEFAULT_OBJECTIVE, FLOW, IMBALANCE, MAKESPAN, Goal
 from gpubalance.schedules.result import Result
 
 DEFAULT_METHODS = ("cpsat", "milp", "graph", "lpt", "best-fit", "round-robin")
+_CURVE_SHARE = 0.1  # at most, of the prover's time: for the proven curve in the picture
+_CURVE_STEPS = 16
 
 
 def compare(
@@ -67,6 +71,12 @@ def compare(
     limits = Budget.of(time_limit, None, seed, workers, progress)
     rows = read_rows(DEFAULT_METHODS if methods is None else methods)
     instance = example() if instance is None else as_instance(instance)
+    return compare_rows(instance, rows, goal, limits)
+
+
+def compare_rows(
+    instance: Instance, rows: Sequence[Row], goal: Goal, limits: Budget, with_curve: bool = True
+) -> Comparison:
     results = {row.name: _no_run(instance, row, "skipped", "interrupted.") for row in rows}
 
     # Whatever must load or compile does so before the clock starts.
@@ -91,12 +101,20 @@ def compare(
         if arrivals_decide(instance, store.best_known(MAKESPAN, {})):
             shown = list(dict.fromkeys([*shown, FLOW, "waiting"]))
         makespans = [result.metrics[MAKESPAN] for result in results.values() if result.metrics]
-        prover.narrow_gaps(replace(goal, objectives=(*goal.objectives, *shown)), makespans, budget)
+        for_curve = _seconds_for_curve(instance, budget) * with_curve
+        for_gaps = budget.share(1, budget.remaining - for_curve)
+        prover.narrow_gaps(
+            replace(goal, objectives=(*goal.objectives, *shown)), makespans, for_gaps
+        )
+        if with_curve:
+            budget.progress("filling in the proven curve")
+            quiet = replace(budget.share(1, for_curve), progress=silent)
+            fill_curve(prover, [], _CURVE_STEPS, quiet)
 
     bounds = {name: bound for name in shown if (bound := store.bound(name, {}))}
     measured = [with_gaps(result, store, bounds) for result in results.values()]
     notes = write_notes(instance, store, measured, list(bounds))
-    return Comparison(instance.name, measured, bounds, shown, notes)
+    return Comparison(instance.name, measured, bounds, shown, notes, band_of(store))
 
 
 def _prepare(row: Row, prover: Prover) -> None:
@@ -115,6 +133,10 @@ def _seconds_for_next(queue: Sequence[Row], instance: Instance, budget: Budget) 
     elif row.kind == "search" and isinstance(row, BuiltIn):  # it cannot tell when it is done
         seconds = min(seconds, graph_seconds(len(instance.jobs), as_start=False))
     return max(seconds, 0.05)
+
+
+def _seconds_for_curve(instance: Instance, budget: Budget) -> float:
+    return min(budget.remaining * _CURVE_SHARE, _CURVE_STEPS * step_seconds(len(instance.jobs)))
 
 
 def _run(row: Row, prover: Prover, goal: Goal, seconds: float, budget: Budget) -> Result:

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any
 
+from gpubalance.evaluation.table import Column, html_lines, html_table, text_table
+from gpubalance.evaluation.wording import definitions, gap_text, gap_unit, unit, value_text
+from gpubalance.references.band import Band
 from gpubalance.schedules.bound import Bound
-from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN
-from gpubalance.schedules.result import Gap, Result, number
+from gpubalance.schedules.goal import OBJECTIVES
+from gpubalance.schedules.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,6 +26,7 @@ class Comparison:
         bounds: By objective, the best bound over all schedules.
         shown: The metrics that the table shows.
         notes: What a reader must know beside the table.
+        band: Makespan against imbalance: the best schedules found, and the proven curve.
     """
 
     instance: str
@@ -30,6 +34,7 @@ class Comparison:
     bounds: Mapping[str, Bound]
     shown: Sequence[str]
     notes: Sequence[str]
+    band: Band | None = None
 
     def __getitem__(self, method: str) -> Result:
         return {result.method: result for result in self.results}[method]
@@ -53,30 +58,33 @@ class Comparison:
             "arguments": {name: bound.argument for name, bound in self.bounds.items()},
             "notes": list(self.notes),
             "results": [result.to_dict() for result in self],
+            "band": self.band and self.band.to_dict(),
         }
 
     def __repr__(self) -> str:
-        return "\n".join([self.instance, "", text_table(*self._cells()), "", *self.notes])
+        return "\n".join([self.instance, "", text_table(self._columns()), "", *self._legend()])
 
     def _repr_html_(self) -> str:
-        import pandas as pd
+        from gpubalance.drawing.band import band_as_html
 
-        header, rows = self._cells()
-        table = pd.DataFrame(rows, columns=header).to_html(index=False)
-        return f"<b>{escape(self.instance)}</b>{table}<p>{'<br>'.join(map(escape, self.notes))}</p>"
+        table = html_table(self._columns()) + html_lines(self._legend())
+        return f"<b>{escape(self.instance)}</b>{table}{band_as_html(self.band, self.results)}"
 
-    def _cells(self) -> tuple[list[str], list[list[str]]]:
-        header = ["method", "status"]
-        rows = [[r.method + " *" * r.online, r.status] for r in self]
+    def _columns(self) -> list[Column]:
+        columns = [
+            Column("method", "", [r.method + " *" * r.online for r in self], is_text=True),
+            Column("status", "", [r.status for r in self], is_text=True),
+        ]
         for name in self.shown:
-            with_gap = name in (MAKESPAN, IMBALANCE, FLOW)
-            header += [name, "gap"] if with_gap else [name]
-            for row, result in zip(rows, self, strict=True):
-                value = result.metrics.get(name)
-                row.append(number(value) if name == MAKESPAN or value is None else f"{value:.3f}")
-                row += [gap_text(name, result.gaps.get(name))] * with_gap
-        timed = [[*row, f"{r.seconds:.1f}"] for row, r in zip(rows, self, strict=True)]
-        return [*header, "seconds"], timed
+            values = [value_text(name, r.metrics.get(name)) for r in self]
+            columns.append(Column(name, unit(name), values))
+            if name in OBJECTIVES:
+                gaps = [gap_text(name, r.gaps.get(name)) for r in self]
+                columns.append(Column(f"{name} gap", gap_unit(name), gaps))
+        return [*columns, Column("run time", "s", [f"{r.seconds:.1f}" for r in self])]
+
+    def _legend(self) -> list[str]:
+        return [*definitions(self.shown), "", *self.notes]
 
 
 def result_row(result: Result) -> dict[str, Any]:
@@ -94,23 +102,3 @@ def result_row(result: Result) -> dict[str, Any]:
         }
         row |= {f"{name}_bound_max_{capped}": cap for capped, cap in gap.caps.items()}
     return row | {"seconds": result.seconds, "reason": result.reason}
-
-
-def gap_text(objective: str, gap: Gap | None) -> str:
-    """One number where the optimum is proven, and else the range that holds the true gap."""
-    if gap is None:
-        return "-"
-    ends = [gap.to_bound] if gap.proven else [gap.to_best_known, gap.to_bound]
-    if objective == IMBALANCE:
-        return " to ".join(f"{end:.3f}" for end in ends)
-    # A gap that is not zero must not print as zero.
-    return " to ".join(f"{100 * end:.1{'g' if 0 < end < 5e-4 else 'f'}}" for end in ends) + "%"
-
-
-def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], left: int = 2) -> str:
-    """Plain columns; the first `left` of them are text, and the others numbers."""
-    from tabulate import tabulate
-
-    cells = [[c if c.isprintable() else repr(c) for c in row] for row in (header, *rows)]
-    sides = ["left"] * left + ["right"] * (len(header) - left)
-    return tabulate(cells, tablefmt="plain", colalign=sides, disable_numparse=True)

@@ -1,9 +1,10 @@
-"""What a reader must know beside a comparison's table."""
+"""What a reader must know beside a comparison's table. Each caveat is said once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from gpubalance.evaluation.wording import RANGE, scope_text
 from gpubalance.instances.instance import Instance, eligibility_of
-from gpubalance.schedules.goal import IMBALANCE, MAKESPAN
+from gpubalance.schedules.goal import IMBALANCE, MAKESPAN, OBJECTIVES
 from gpubalance.schedules.metrics import longest_job
 from gpubalance.schedules.result import Result, bound_text, number
 from gpubalance.schedules.store import Store
@@ -21,19 +22,16 @@ def write_notes(
     instance: Instance, store: Store, results: Sequence[Result], shown: Sequence[str]
 ) -> list[str]:
     notes = [line for name in shown if name != IMBALANCE for line in _on_bound(store, name)]
-    notes += _on_scopes(results)
     if not all(gap.proven for result in results for gap in result.gaps.values()):
-        notes.append(
-            '"a to b": the true gap is at least a (to the best known) and at most b (to the bound).'
-        )
+        notes.append(RANGE)
+    notes += _on_scopes(results)
     notes += _on_weak_instance(instance, store.best_known(MAKESPAN, {}))
     if any(result.online for result in results):
         notes.append("* online: it does not see the future, while the bounds do.")
-    for result in results:
-        if result.reason:
-            notes.append(f"{result.method}: {result.status}: {result.reason}")
-        elif result.interrupted:
-            notes.append(f"{result.method} was interrupted; this is its best so far.")
+    failures = _methods_by((f"{r.status}: {r.reason}", r) for r in results if r.reason)
+    notes += [f"{methods}: {failure}" for failure, methods in failures.items()]
+    if stopped := [r.method for r in results if r.interrupted and not r.reason]:
+        notes.append(f"{', '.join(stopped)}: interrupted; this is the best so far.")
     return notes
 
 
@@ -42,21 +40,36 @@ def _on_bound(store: Store, name: str) -> Iterator[str]:
         best = store.best_known(name, {})
         if store.is_open(name, {}):
             known = f"; the best known is {number(best)}" * bool(store.checked)
-            yield f"{name}: at least {bound_text(bound.value)}, by {bound.argument}{known}."
+            yield f"No {name} is below {bound_text(bound.value)}, by {bound.argument}{known}."
         else:
-            yield f"{name}: the optimum is {number(best)}, proven by {bound.argument}."
+            yield f"The least {name} is {number(best)}, proven by {bound.argument}."
 
 
 def _on_scopes(results: Sequence[Result]) -> Iterator[str]:
-    if any(result.gaps for result in results):
-        yield "imbalance gaps are absolute, against the least imbalance at the method's own makespan."
-    for result in results:
-        for name, gap in result.gaps.items():
-            usual = {MAKESPAN: result.makespan} if name == IMBALANCE else {}
-            if gap.caps != usual and not (name == IMBALANCE and gap.proven and len(gap.caps) < 2):
-                caps = " and ".join(f"{key} ≤ {number(cap)}" for key, cap in gap.caps.items())
-                scope = f"schedules with {caps}" if caps else "all schedules"
-                yield f"{result.method}: its {name} bound, {bound_text(gap.bound)}, is over {scope}."
+    """The bounds that speak of other schedules than a gap's definition does."""
+    wider = [result.method for result in results if _has_wider_imbalance_bound(result)]
+    if wider:
+        yield f"The imbalance bound covers slower schedules too, so it may be weak: {', '.join(wider)}."
+    for name in OBJECTIVES:
+        usual = {MAKESPAN} if name == IMBALANCE else set()
+        gaps = ((result.gaps[name], result) for result in results if name in result.gaps)
+        scopes = _methods_by((scope_text(gap), r) for gap, r in gaps if set(gap.caps) - usual)
+        if scopes:
+            listed = "; ".join(f"{scope} for {methods}" for scope, methods in scopes.items())
+            yield f"The {name} gap is only among {listed}."
+
+
+def _has_wider_imbalance_bound(result: Result) -> bool:
+    gap = result.gaps.get(IMBALANCE)
+    return gap is not None and not gap.proven and gap.caps.get(MAKESPAN) != result.makespan
+
+
+def _methods_by(remarks: Iterable[tuple[str, Result]]) -> dict[str, str]:
+    """Each remark, with the methods to which it applies."""
+    methods: dict[str, list[str]] = {}
+    for remark, result in remarks:
+        methods.setdefault(remark, []).append(result.method)
+    return {remark: ", ".join(names) for remark, names in methods.items()}
 
 
 def _on_weak_instance(instance: Instance, best: float) -> Iterator[str]:

@@ -1,76 +1,35 @@
 """`pareto`: the front of makespan against imbalance."""
 
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from dataclasses import replace
 
-from gpubalance.evaluation.gap_table import text_table
+from gpubalance.evaluation.front import Front
 from gpubalance.instances.arrays import arrays_of
-from gpubalance.instances.errors import InputError
+from gpubalance.instances.errors import InputError, TooLargeError
 from gpubalance.instances.files.text import PathLike
 from gpubalance.instances.instance import Instance
 from gpubalance.instances.reader import as_instance
 from gpubalance.methods.built_in import BuiltIn
 from gpubalance.methods.registry import find_method
 from gpubalance.methods.result_builder import build_result
+from gpubalance.references import strategy
+from gpubalance.references.band import SAME_IMBALANCE, band_of
+from gpubalance.references.curve import fill_curve, ladder_of_caps
 from gpubalance.references.front import walk_front
 from gpubalance.references.prover import Prover
-from gpubalance.references.strategy import FRONT_POINT_SHARE, shares_for_schedule
 from gpubalance.schedules.budget import Budget, Progress, silent
 from gpubalance.schedules.goal import IMBALANCE, MAKESPAN, Goal
 from gpubalance.schedules.incumbent import Incumbent
 from gpubalance.schedules.plan import to_schedule
-from gpubalance.schedules.result import Result, number
+from gpubalance.schedules.result import Result
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-_BY_IMBALANCE = (IMBALANCE, MAKESPAN)
-
-
-@dataclass(frozen=True, repr=False)
-class Front:
-    """Schedules that no other beats on both makespan and imbalance.
-
-    Attributes:
-        results: The proven points, by rising makespan.
-        complete: Whether they are the whole front. Imbalances within 1e-6 count as equal.
-        unproven: The best schedules found where time ran out. Others may beat them.
-    """
-
-    results: Sequence[Result]
-    complete: bool
-    unproven: Sequence[Result] = ()
-
-    def __iter__(self) -> Iterator[Result]:
-        return iter(self.results)
-
-    def __len__(self) -> int:
-        return len(self.results)
-
-    def to_frame(self) -> "pd.DataFrame":
-        """One row for each point, the unproven ones too: makespan, imbalance, proven."""
-        import pandas as pd
-
-        return pd.DataFrame(self._points(), columns=[MAKESPAN, IMBALANCE, "proven"])
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "complete": self.complete,
-            "results": [result.to_dict() for result in self.results],
-            "unproven": [result.to_dict() for result in self.unproven],
-        }
-
-    def __repr__(self) -> str:
-        rows = [[number(m), f"{i:.6f}", "yes" if sure else "no"] for m, i, sure in self._points()]
-        ending = "This is the whole front." if self.complete else "Time ran out: this is a part."
-        return f"{text_table([MAKESPAN, IMBALANCE, 'proven'], rows, left=0)}\n\n{ending}"
-
-    def _points(self) -> list[tuple[float, float, bool]]:
-        found = (*self.results, *self.unproven)
-        points = ((r.metrics[MAKESPAN], r.metrics[IMBALANCE], r.status == "optimal") for r in found)
-        return sorted(points)
+_BY_MAKESPAN, _BY_IMBALANCE = (MAKESPAN, IMBALANCE), (IMBALANCE, MAKESPAN)
+# Each share is of the time that is left.
+_FIRST_POINT_SHARE = 0.2  # on an instance that is unlikely to get its exact front
+_MAKESPAN_BOUND_SHARE = 0.05
+_LADDER_SHARE = 0.85  # the rest fills in the proven curve
+_CURVE_STEPS = 32
 
 
 def pareto(
@@ -82,59 +41,85 @@ def pareto(
     workers: int | None = None,
     progress: Progress | None = None,
 ) -> Front:
-    """The exact front of makespan against imbalance, or the part that is proven in time.
+    """The front of makespan against imbalance: exact where time allows, and else a band.
 
     It proves the point of least makespan, and then walks back from that of least imbalance, each
-    time capping the makespan just under the last point's.
+    time capping the makespan just under the last point's. If a point stays unproven, it searches
+    and bounds under a ladder of caps instead.
 
     Args:
         instance: An instance or its file.
-        method: "cpsat" or "milp".
+        method: The exact model, "cpsat" or "milp". A large instance does without it.
         time_limit: Seconds in all.
         seed: For the searches' random choices.
         workers: Cores to use; by default all.
         progress: Called with a short message at each point.
-
-    Raises:
-        TooLargeError: If the model would be too large to build.
     """
     exact, limits = find_method(method), Budget.of(time_limit, None, seed, workers, progress)
     if not (isinstance(exact, BuiltIn) and exact.kind == "exact"):
         raise InputError(f"pareto needs an exact method, cpsat or milp, not {method}.")
     instance = as_instance(instance)
-    exact.prepare(arrays_of(instance))
+    with suppress(TooLargeError):
+        exact.prepare(arrays_of(instance))
     return find_front(Prover(instance, exact), limits)
 
 
 def find_front(prover: Prover, limits: Budget) -> Front:
     store, budget, reached_end = prover.store, limits.restarted(), False
-    seconds: dict[Goal, float] = {}
-
-    def visit(cap: float | None, share: Budget, order: tuple[str, ...] = _BY_IMBALANCE) -> bool:
-        budget.progress(f"point {len(seconds) + 1}")
-        goal, share = Goal(order, cap), replace(share, progress=silent)
-        try:
-            prover.narrow(goal, share, shares_for_schedule(store.arrays, order[0]))
-        finally:
-            seconds[goal] = time.monotonic() - share.began
-        return bool(store.checked)
-
+    visited: dict[Goal, float] = {}
     with budget.stopping_on_interrupt():
-        if visit(None, budget.share(FRONT_POINT_SHARE), (MAKESPAN, IMBALANCE)):
-            reached_end = walk_front(store, visit, budget)
-    points = [_point(prover, *visited) for visited in seconds.items() if store.checked]
+        reached_end = _walk(prover, visited, budget)
+        if not (reached_end or budget.stop.is_set()):
+            _narrow_band(prover, budget)
+
+    walked = [_point(prover, prover.model.name, *each) for each in visited.items() if store.checked]
+    points = [point for point in walked if point.status == "optimal"]
+    complete, band = reached_end and len(points) == len(walked), band_of(store)
+    if not complete:
+        seconds = time.monotonic() - budget.began
+        goals = (Goal(_BY_IMBALANCE, point.makespan) for point in band.achieved)
+        points += [_point(prover, "pareto", goal, seconds) for goal in goals]
     kept = _undominated(points)
     proven = [point for point in kept if point.status == "optimal"]
-    complete = reached_end and all(point.status == "optimal" for point in points)
-    return Front(proven, complete, [point for point in kept if point.status != "optimal"])
+    return Front(proven, complete, [point for point in kept if point.status != "optimal"], band)
 
 
-def _point(prover: Prover, goal: Goal, seconds: float) -> Result:
-    """By all that the walk has found, also after it left this goal."""
+def _walk(prover: Prover, visited: dict[Goal, float], budget: Budget) -> bool:
+    """True if it proves the whole front. `visited` gets each goal's seconds, even after Ctrl-C."""
+    arrays = prover.store.arrays
+
+    def visit(cap: float | None, share: Budget, order: tuple[str, ...] = _BY_IMBALANCE) -> bool:
+        budget.progress(f"point {len(visited) + 1}")
+        goal, shares = Goal(order, cap), strategy.shares_for_schedule(arrays, order[0])
+        if arrays.jobs > strategy.MOST_MODELLED_JOBS:
+            shares = strategy.shares_for_best_known(arrays)
+        try:
+            return prover.narrow(goal, replace(share, progress=silent), shares)
+        finally:
+            visited[goal] = time.monotonic() - share.began
+
+    first = strategy.FRONT_POINT_SHARE if arrays.jobs <= strategy.EASY_JOBS else _FIRST_POINT_SHARE
+    return visit(None, budget.share(first), _BY_MAKESPAN) and walk_front(
+        prover.store, visit, budget
+    )
+
+
+def _narrow_band(prover: Prover, budget: Budget) -> None:
+    store, quiet = prover.store, replace(budget, progress=silent)
+    budget.progress("bounding makespan")
+    prover.narrow(Goal((MAKESPAN,)), quiet.share(_MAKESPAN_BOUND_SHARE))
+    budget.progress("narrowing imbalance under each cap")
+    prover.narrow_gaps(Goal((IMBALANCE,)), ladder_of_caps(store), quiet.share(_LADDER_SHARE))
+    budget.progress("filling in the proven curve")
+    fill_curve(prover, [point.makespan for point in band_of(store).achieved], _CURVE_STEPS, quiet)
+
+
+def _point(prover: Prover, method: str, goal: Goal, seconds: float) -> Result:
+    """By all that was found, also after this goal was left."""
     instance, plan = prover.instance, Incumbent(prover.store, goal).plan
     assert plan
     schedule, settings = to_schedule(instance, plan), {"max_makespan": goal.max_makespan}
-    result = build_result(instance, prover.model.name, goal, schedule, prover.store.bounds)
+    result = build_result(instance, method, goal, schedule, prover.store.bounds)
     return replace(result, seconds=seconds, settings=settings)
 
 
@@ -142,6 +127,6 @@ def _undominated(points: list[Result]) -> list[Result]:
     kept: list[Result] = []
     points.sort(key=lambda r: (r.makespan, round(r.metrics[IMBALANCE], 7), r.status != "optimal"))
     for point in points:
-        if not kept or point.metrics[IMBALANCE] < kept[-1].metrics[IMBALANCE] - 1e-6:
+        if not kept or point.metrics[IMBALANCE] < kept[-1].metrics[IMBALANCE] - SAME_IMBALANCE:
             kept.append(point)
     return kept

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 import gpubalance as gb
-from gpubalance.evaluation.gap_table import gap_text
+from gpubalance.evaluation.wording import gap_text
 from gpubalance.instances.arrays import arrays_of
 from gpubalance.references.gaps import gap_of
 from gpubalance.schedules.store import Store

@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
+from gpubalance.drawing.style import plain
 from gpubalance.instances.instance import Instance, eligibility_of, job_positions
 from gpubalance.instances.parts import GPU
 from gpubalance.reports.plots.lanes import Bar, stack
-from gpubalance.reports.plots.style import TIME, label_rows, plain
+from gpubalance.reports.plots.style import TIME, label_rows
 from gpubalance.schedules.schedule import Placement, Schedule
 
 # By how much slower the job runs than it could. Lightness falls, so that grey print keeps the order.

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from gpubalance.drawing.style import Picture, new_figure, plain
 from gpubalance.evaluation.check import check
 from gpubalance.instances.errors import InputError, unknown
 from gpubalance.instances.files.text import PathLike
@@ -15,15 +16,7 @@ from gpubalance.instances.parts import GPU
 from gpubalance.instances.reader import as_instance
 from gpubalance.instances.units import TIME_SCALE
 from gpubalance.reports.plots.gantt import draw_gantt
-from gpubalance.reports.plots.style import (
-    SERIES,
-    TIME,
-    Picture,
-    label_rows,
-    legend_beside,
-    new_figure,
-    plain,
-)
+from gpubalance.reports.plots.style import SERIES, TIME, label_rows, legend_beside
 from gpubalance.schedules.metrics import counted_capacity, node_work, runs_of
 from gpubalance.schedules.result import number
 from gpubalance.schedules.schedule import Schedule

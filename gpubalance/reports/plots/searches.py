@@ -5,9 +5,13 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from gpubalance.evaluation.pareto import Front
+from gpubalance.drawing.band import draw_band
+from gpubalance.drawing.style import axis_label, method_style, new_figure
+from gpubalance.evaluation.front import Front
+from gpubalance.evaluation.gap_table import Comparison
 from gpubalance.instances.errors import InputError, unknown
-from gpubalance.reports.plots.style import legend_beside, method_style, new_figure
+from gpubalance.references.band import Band, Point, undominated_points
+from gpubalance.reports.plots.style import legend_beside
 from gpubalance.schedules.bound import strongest
 from gpubalance.schedules.goal import IMBALANCE, MAKESPAN, OBJECTIVES
 from gpubalance.schedules.result import Result
@@ -36,35 +40,24 @@ def plot_convergence(results: Result | Iterable[Result], objective: str = MAKESP
     if bounds:
         lines.append(axes.axhline(max(bounds), color="black", linestyle="--", linewidth=1))
         labels.append("proven bound")
-    axes.set(xscale="log", xlabel="solve time (s)", ylabel=_axis_label(objective))
+    axes.set(xscale="log", xlabel="solve time (s)", ylabel=axis_label(objective))
     legend_beside(axes, lines, labels)
     return figure
 
 
-def plot_pareto(front: Front, results: Iterable[Result] = ()) -> Figure:
-    """The front of makespan against imbalance, with each result, or a comparison's, placed on it."""
-    figure, (axes,) = new_figure()
-    handles: list[Any] = []
-    labels = []
-    for points, label, fill in (
-        (front.results, "proven front", "black"),
-        (front.unproven, "found, not proven", "white"),
-    ):
-        if points:
-            line = "-" if front.complete else "none"
-            style: dict[str, Any] = {"color": "black", "marker": "o", "markerfacecolor": fill}
-            style |= {"markersize": 4, "linewidth": 1, "linestyle": line, "zorder": 3}
-            handles += axes.step(*_coordinates(points), where="post", **style)
-            labels.append(label)
-    for result in (result for result in results if result.metrics):
-        hollow: Any = {"markersize": 11, "markerfacecolor": "none", "markeredgewidth": 1.6}
-        style = method_style(result.method) | hollow
-        handles += axes.plot(*_coordinates([result]), linestyle="none", **style)
-        labels.append(result.method)
-    axes.set(xlabel=_axis_label(MAKESPAN), ylabel=_axis_label(IMBALANCE))
-    axes.set_ylim(bottom=0)
-    legend_beside(axes, handles, labels)
-    return figure
+def plot_pareto(front: Front | Comparison, results: Iterable[Result] = ()) -> Figure:
+    """Makespan against imbalance: what is proven impossible, the best found, and each method.
+
+    Args:
+        front: From `pareto`, or a comparison, whose methods are then shown.
+        results: More results on the same instance, or a comparison, to show as labelled points.
+    """
+    if isinstance(front, Comparison):
+        return draw_band(front.band or _unproven_band(front), [*front, *results], front.instance)
+    found = [*front.results, *front.unproven]
+    return draw_band(
+        front.band or _unproven_band(found), results, found[0].instance if found else ""
+    )
 
 
 def plot_learning(curve: Any, variant: str) -> Figure:
@@ -76,10 +69,7 @@ def plot_learning(curve: Any, variant: str) -> Figure:
     return figure
 
 
-def _coordinates(results: Iterable[Result]) -> tuple[list[float], list[float]]:
-    points = [(result.metrics[MAKESPAN], result.metrics[IMBALANCE]) for result in results]
-    return [x for x, _ in points], [y for _, y in points]
-
-
-def _axis_label(objective: str) -> str:
-    return f"{objective} ({'0 is even' if objective == IMBALANCE else 'instance time units'})"
+def _unproven_band(results: Iterable[Result]) -> Band:
+    """For a front or a comparison that was put together by hand."""
+    points = (Point(r.metrics[MAKESPAN], r.metrics[IMBALANCE]) for r in results if r.metrics)
+    return Band(undominated_points(points), [Point(0, 0)])

@@ -9,14 +9,8 @@ from matplotlib.figure import Figure
 
 from gpubalance.analysis.finished_study import Study
 from gpubalance.analysis.statistics import by_instance, score_table
-from gpubalance.reports.plots.style import (
-    gap_label,
-    gap_scale,
-    legend_beside,
-    method_style,
-    new_figure,
-    plain,
-)
+from gpubalance.drawing.style import method_style, new_figure, plain
+from gpubalance.reports.plots.style import gap_label, gap_scale, legend_beside
 from gpubalance.schedules.goal import IMBALANCE, MAKESPAN
 
 

@@ -1,0 +1,147 @@
+"""Makespan against imbalance: what is proven impossible, the best found, and each method."""
+
+import base64
+import math
+import textwrap
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
+
+from gpubalance.drawing.point_labels import label_points
+from gpubalance.drawing.style import Picture, axis_label, method_style, new_figure, plain
+from gpubalance.references.band import Band, Point, is_closed
+from gpubalance.schedules.goal import IMBALANCE, MAKESPAN
+from gpubalance.schedules.result import Result, number
+
+_IMPOSSIBLE: dict[str, Any] = {"facecolor": "0.88", "edgecolor": "0.62", "hatch": "///"}
+_OPEN: dict[str, Any] = {"facecolor": "#FBEFC4", "linewidth": 0}
+_LOG_FROM = 2  # the ratio of makespans from which their axis is logarithmic
+_OUTLIER = 3  # a point this many times as far out as the next is pinned to the edge
+_MOST_NESTED = 3  # markers of tied methods
+
+
+def draw_band(band: Band, results: Iterable[Result] = (), title: str = "") -> Picture:
+    figure, (axes,) = new_figure(7.5, 4.6)
+    ties, failed = _ties(results := list(results)), [r.method for r in results if not r.metrics]
+    edge = _set_limits(axes, band, list(ties))
+    front = _staircase(band.achieved, axes)
+    legend = _draw_regions(axes, band, front)
+    labels = [_draw_tie(axes, point, methods, edge) for point, methods in ties.items()]
+    axes.set_title(plain(title), loc="left", fontsize=10)
+    if failed:
+        axes.set_title(plain(f"no schedule: {', '.join(failed)}", 55), loc="right", fontsize=9)
+    figure.legend(handles=legend, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+    figure.draw_without_rendering()
+    label_points(axes, labels, front)
+    return figure
+
+
+def band_as_html(band: Band | None, results: Iterable[Result] = ()) -> str:
+    if band is None:
+        return ""
+    data = base64.b64encode(draw_band(band, results)._repr_png_()).decode()
+    return f'<img alt="makespan against imbalance" src="data:image/png;base64,{data}">'
+
+
+def _ties(results: Iterable[Result]) -> dict[Point, list[str]]:
+    ties: dict[Point, list[str]] = {}
+    for result in (result for result in results if result.metrics):
+        point = Point(result.metrics[MAKESPAN], round(result.metrics[IMBALANCE], 6))
+        ties.setdefault(point, []).append(result.method)
+    return ties
+
+
+def _set_limits(axes: Axes, band: Band, methods: Sequence[Point]) -> Point:
+    """Returns the place at which outliers are pinned."""
+    points = [*band.achieved, *methods]
+    least = band.proven[0].makespan or min((point.makespan for point in points), default=1)
+    ratios = [math.log(max(point.makespan / least, 1)) for point in points]
+    reach = max(_reach(ratios, math.log(1.25)), math.log(1.05 if points else 1.5))
+    heights = [point.imbalance for point in points] or [band.proven[0].imbalance]
+    height = _reach(heights, 0.5) or 1
+    edge = Point(least * math.exp(1.1 * reach), 1.1 * height)
+    axes.set(xlim=(least * math.exp(-0.08 * reach), least * math.exp(1.14 * reach)))
+    # Below 0 is a margin, in which an even schedule's marker is whole.
+    axes.set(ylim=(-0.03 * height, 1.15 * height))
+    axes.set(xlabel=axis_label(MAKESPAN), ylabel=axis_label(IMBALANCE))
+    if reach > math.log(_LOG_FROM):
+        _set_log_scale(axes)
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.12g}"))
+    return edge
+
+
+def _reach(distances: Iterable[float], near: float) -> float:
+    """The greatest distance to show to scale. Up to `near`, or in the nearer half, none is cut."""
+    ordered = sorted(distances)
+    for inner, outer in pairwise(ordered[max(0, len(ordered) - 1) // 2 :]):
+        if outer > _OUTLIER * max(inner, near):
+            return max(inner, near)
+    return max(ordered, default=0)
+
+
+def _set_log_scale(axes: Axes) -> None:
+    """With round ticks at about even distances; matplotlib's own are whole decades apart."""
+    low, high = axes.get_xlim()
+    edges = [low * (high / low) ** (step / 7) for step in range(8)]
+    ticks = []
+    for start, end in pairwise(edges):
+        inset = (end - start) / 5
+        rounded = MaxNLocator(2, steps=[1, 2, 5, 10], min_n_ticks=1).tick_values(start, end)
+        ticks += [tick for tick in rounded if start + inset <= tick <= end][:1]
+    axes.set(xscale="log", xticks=ticks, xlim=(low, high), xlabel=f"{axes.get_xlabel()}, log scale")
+    axes.xaxis.set_minor_locator(NullLocator())
+
+
+def _staircase(corners: Sequence[Point], axes: Axes) -> list[Point]:
+    """From the top of the picture to its right edge, level from each corner to the next."""
+    if not corners:
+        return []
+    right = max(axes.get_xlim()[1], corners[-1].makespan)
+    level, path = max(axes.get_ylim()[1], corners[0].imbalance), []
+    for makespan, imbalance in corners:
+        path += [Point(makespan, level), Point(makespan, imbalance)]
+        level = imbalance
+    return [*path, Point(right, level)]
+
+
+def _draw_regions(axes: Axes, band: Band, front: Sequence[Point]) -> list[Any]:
+    """Returns the legend's entries."""
+    left, bottom = axes.get_xlim()[0], axes.get_ylim()[0]
+
+    def fill_below(path: Sequence[Point], **style: Any) -> Any:
+        outline = [(left, path[0].imbalance), *path, (path[-1].makespan, bottom), (left, bottom)]
+        return axes.fill(*zip(*outline, strict=True), **style)[0]
+
+    entries, closed = [], is_closed(band)
+    if band.proven[0].makespan:
+        curve = _staircase(band.proven, axes)
+        entries.append(fill_below(curve, label="proven impossible", zorder=1, **_IMPOSSIBLE))
+        if front and not closed:
+            entries.append(fill_below(front, label="the true front lies here", zorder=0, **_OPEN))
+    if front:
+        style: dict[str, Any] = {"color": "black", "linewidth": 1.2, "marker": "o", "markersize": 3}
+        label = "the front, proven" if closed else "best schedules found"
+        corners = slice(1, -1, 2)
+        entries += axes.plot(*zip(*front, strict=True), label=label, markevery=corners, **style)
+    return entries
+
+
+def _draw_tie(axes: Axes, point: Point, methods: Sequence[str], edge: Point) -> tuple[Point, str]:
+    """Returns the place and the words of their one label."""
+    place = Point(min(point.makespan, edge.makespan), min(point.imbalance, edge.imbalance))
+    for depth, method in enumerate(methods[:_MOST_NESTED]):
+        hollow: Any = {
+            "markersize": 8 + 2 * depth,
+            "markerfacecolor": "none",
+            "markeredgewidth": 1.5,
+        }
+        axes.plot(*place, linestyle="none", zorder=4, **method_style(method), **hollow)
+    names = ", ".join(plain(method, 28) for method in methods)
+    lines = textwrap.wrap(names, 36, break_long_words=False, break_on_hyphens=False)
+    if place != point:
+        arrows = "→" * (place.makespan < point.makespan) + "↑" * (place.imbalance < point.imbalance)
+        lines.append(f"off the scale {arrows} ({number(point.makespan)}, {point.imbalance:.2f})")
+    return place, "\n".join(lines)

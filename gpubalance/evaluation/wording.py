@@ -1,0 +1,54 @@
+"""What every table calls a metric and its gap, and the one line that defines each."""
+
+from collections.abc import Iterable
+
+from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN
+from gpubalance.schedules.result import Gap, number
+
+_DEFINITIONS = {
+    MAKESPAN: "when the last job ends.",
+    IMBALANCE: "the busiest node's load minus the idlest's, over an even load; the mean over resources.",
+    FLOW: "the weighted mean time from a job's release to its end (job completion time).",
+    "waiting": "the mean time from a job's release to its start.",
+}
+RANGE = '"a to b": the true gap is at least a (to the best known) and at most b (to the bound).'
+
+
+def unit(metric: str) -> str:
+    return "0 is even" if metric == IMBALANCE else "time units"
+
+
+def gap_unit(metric: str) -> str:
+    return "absolute" if metric == IMBALANCE else "%"
+
+
+def definitions(metrics: Iterable[str], with_gaps: bool = True) -> list[str]:
+    known = [name for name in metrics if name in _DEFINITIONS]
+    lines = [f"{name}: {_DEFINITIONS[name]}" for name in known]
+    scope = "; for imbalance, among schedules that end no later" * (IMBALANCE in known)
+    return lines + [f"gap: how far above the least possible{scope}."] * with_gaps
+
+
+def value_text(metric: str, value: float | None) -> str:
+    return number(value) if metric == MAKESPAN or value is None else f"{value:.3f}"
+
+
+def gap_number(metric: str, gap: float) -> str:
+    """In the unit of `gap_unit`."""
+    if metric == IMBALANCE:
+        return f"{gap:.3f}"
+    # A gap that is not zero must not print as zero.
+    return f"{100 * gap:.1{'g' if 0 < gap < 5e-4 else 'f'}}"
+
+
+def gap_text(metric: str, gap: Gap | None) -> str:
+    """One number where the optimum is proven, and else the range that holds the true gap."""
+    if gap is None:
+        return "-"
+    ends = [gap.to_bound] if gap.proven else [gap.to_best_known, gap.to_bound]
+    return " to ".join(gap_number(metric, end) for end in ends) + "%" * (metric != IMBALANCE)
+
+
+def scope_text(gap: Gap) -> str:
+    caps = " and ".join(f"{name} ≤ {number(cap)}" for name, cap in gap.caps.items())
+    return f"schedules with {caps}" if caps else "all schedules"

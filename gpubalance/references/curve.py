@@ -1,0 +1,60 @@
+"""Under which caps on makespan to narrow the imbalance, where the exact front is out of reach."""
+
+import math
+from collections.abc import Sequence, Set
+from itertools import pairwise
+
+from gpubalance.references.band import band_of
+from gpubalance.references.prover import Prover
+from gpubalance.references.strategy import TimeShares
+from gpubalance.schedules.budget import Budget
+from gpubalance.schedules.goal import IMBALANCE, MAKESPAN, Goal
+from gpubalance.schedules.store import Store
+
+# Times the best makespan. The least imbalance falls fastest at first.
+LADDER = (1, 1.01, 1.025, 1.05, 1.1, 1.2, 1.35, 1.6)
+BOUND_ONLY = TimeShares(0.4, 0, 1.0, 0, with_model=False, needs_schedule=False)
+_LEAST_AREA = 1e-4  # imbalance × log makespan; less than this does not show in a picture
+
+
+def ladder_of_caps(store: Store) -> list[float]:
+    arrays, best = store.arrays, store.best_known(MAKESPAN, {})
+    if best == math.inf:
+        return []
+    return sorted({best, *(arrays.time(arrays.ticks(best * factor)) for factor in LADDER[1:])})
+
+
+def step_seconds(jobs: int) -> float:
+    """Enough for the LP of one step. One that is cut short gives next to no bound."""
+    return 0.1 + jobs / 1500
+
+
+def fill_curve(prover: Prover, makespans: Sequence[float], steps: int, budget: Budget) -> None:
+    """Bound the imbalance under these caps, and then under up to `steps` more. It does not search."""
+    store, arrays = prover.store, prover.store.arrays
+    least = max(1, arrays.ticks(band_of(store).proven[0].makespan))
+    slowest = max([2 * least, *(arrays.ticks(each.values[MAKESPAN]) for each in store.checked)])
+    queue = list(dict.fromkeys([*map(arrays.ticks, makespans), slowest, least]))
+    tried: set[int] = set()
+    for left in range(len(queue) + steps, 0, -1):
+        cap = queue.pop(0) if queue else _middle_of_coarsest_step(store, tried)
+        if cap is None or budget.spent:
+            return
+        seconds = max(budget.remaining / left, step_seconds(arrays.jobs))
+        prover.narrow(Goal((IMBALANCE,), arrays.time(cap)), budget.share(1, seconds), BOUND_ONLY)
+        tried.add(cap)
+
+
+def _middle_of_coarsest_step(store: Store, tried: Set[int]) -> int | None:
+    """In ticks: between the two neighbouring caps where a bound could rule out the most."""
+    band = band_of(store)
+    # Where no schedule exists the curve is infinite, which would outweigh every other step.
+    top = max(point.imbalance for point in (*band.proven, *band.achieved))
+    height = {cap: min(top, band.least_imbalance(store.arrays.time(cap))) for cap in tried}
+    areas = [
+        ((height[low] - height[high]) * math.log(high / low), max(low + 1, math.isqrt(low * high)))
+        for low, high in pairwise(sorted(tried))
+        if high - low > 1
+    ]
+    area, middle = max(areas, default=(0, None))
+    return middle if area > _LEAST_AREA else None
