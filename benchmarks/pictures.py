@@ -4,6 +4,12 @@ import gpubalance as gb
 from gpubalance.instances.examples import example
 
 if __name__ == "__main__":
+    large = gb.generate("mixed", jobs=1000, nodes=30, seed=1)
+    methods = ["graph", "lpt", "best-fit", "round-robin", "sjf", "tetris", "most-even"]
+    comparison = gb.compare(large, methods)
+    # `pareto` spends all its time on the band, so its picture is the finer one.
+    gb.plot_pareto(gb.pareto(large), comparison).savefig("docs/band.png", dpi=110)
+
     instance = example()
     best = gb.solve(instance, "cpsat", iterations=20_000)
     gb.plot(instance, best).savefig("docs/example.png", dpi=90)

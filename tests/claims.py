@@ -92,6 +92,9 @@ class Trial:
         for point in (*front.results, *front.unproven):
             self.hold(point.bounds)
             self._judge(point)
+        for each in self.values:
+            most = each["imbalance"] + noise("imbalance", each["imbalance"])
+            assert front.band.least_imbalance(each["makespan"]) <= most, each
         for each in self.values if front.complete else ():
             most = each["imbalance"] + 2e-6 + noise("imbalance", each["imbalance"])
             assert any(p.makespan <= each["makespan"] and p.imbalance <= most for p in front), each

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from gpubalance.drawing.point_labels import label_points
 from gpubalance.drawing.style import Picture, axis_label, method_style, new_figure, plain
@@ -18,6 +18,7 @@ from gpubalance.schedules.result import Result, number
 
 _IMPOSSIBLE: dict[str, Any] = {"facecolor": "0.88", "edgecolor": "0.62", "hatch": "///"}
 _OPEN: dict[str, Any] = {"facecolor": "#FBEFC4", "linewidth": 0}
+_HOLLOW = {"markerfacecolor": "none", "markeredgewidth": 1.5, "linestyle": "none"}
 _LOG_FROM = 2  # the ratio of makespans from which their axis is logarithmic
 _OUTLIER = 3  # a point this many times as far out as the next is pinned to the edge
 _MOST_NESTED = 3  # markers of tied methods
@@ -62,10 +63,11 @@ def _set_limits(axes: Axes, band: Band, methods: Sequence[Point]) -> Point:
     reach = max(_reach(ratios, math.log(1.25)), math.log(1.05 if points else 1.5))
     heights = [point.imbalance for point in points] or [band.proven[0].imbalance]
     height = _reach(heights, 0.5) or 1
-    edge = Point(least * math.exp(1.1 * reach), 1.1 * height)
+    edge = Point(least * math.exp(1.1 * reach), 1.15 * height)
+    headroom = 1.25 if max(heights) > edge.imbalance else 1.15
     axes.set(xlim=(least * math.exp(-0.08 * reach), least * math.exp(1.14 * reach)))
     # Below 0 is a margin, in which an even schedule's marker is whole.
-    axes.set(ylim=(-0.03 * height, 1.15 * height))
+    axes.set(ylim=(-0.03 * height, headroom * height))
     axes.set(xlabel=axis_label(MAKESPAN), ylabel=axis_label(IMBALANCE))
     if reach > math.log(_LOG_FROM):
         _set_log_scale(axes)
@@ -83,15 +85,12 @@ def _reach(distances: Iterable[float], near: float) -> float:
 
 
 def _set_log_scale(axes: Axes) -> None:
-    """With round ticks at about even distances; matplotlib's own are whole decades apart."""
+    """Matplotlib's own ticks are whole decades apart, and this axis seldom spans one."""
     low, high = axes.get_xlim()
-    edges = [low * (high / low) ** (step / 7) for step in range(8)]
-    ticks = []
-    for start, end in pairwise(edges):
-        inset = (end - start) / 5
-        rounded = MaxNLocator(2, steps=[1, 2, 5, 10], min_n_ticks=1).tick_values(start, end)
-        ticks += [tick for tick in rounded if start + inset <= tick <= end][:1]
-    axes.set(xscale="log", xticks=ticks, xlim=(low, high), xlabel=f"{axes.get_xlabel()}, log scale")
+    locator = MaxNLocator(7, steps=[1, 2, 5, 10]) if high < 6 * low else LogLocator(subs=(1, 2, 5))
+    ticks = locator.tick_values(low, high)
+    axes.set(xscale="log", xlabel=f"{axes.get_xlabel()}, log scale")
+    axes.set_xticks([tick for tick in ticks if low <= tick <= high])
     axes.xaxis.set_minor_locator(NullLocator())
 
 
@@ -133,15 +132,11 @@ def _draw_tie(axes: Axes, point: Point, methods: Sequence[str], edge: Point) -> 
     """Returns the place and the words of their one label."""
     place = Point(min(point.makespan, edge.makespan), min(point.imbalance, edge.imbalance))
     for depth, method in enumerate(methods[:_MOST_NESTED]):
-        hollow: Any = {
-            "markersize": 8 + 2 * depth,
-            "markerfacecolor": "none",
-            "markeredgewidth": 1.5,
-        }
-        axes.plot(*place, linestyle="none", zorder=4, **method_style(method), **hollow)
+        style = method_style(method) | _HOLLOW
+        axes.plot(*place, markersize=8 + 2 * depth, zorder=4, **style)
     names = ", ".join(plain(method, 28) for method in methods)
     lines = textwrap.wrap(names, 36, break_long_words=False, break_on_hyphens=False)
     if place != point:
-        arrows = "→" * (place.makespan < point.makespan) + "↑" * (place.imbalance < point.imbalance)
+        arrows = "".join(a for a, at, real in zip("→↑", place, point, strict=True) if at < real)
         lines.append(f"off the scale {arrows} ({number(point.makespan)}, {point.imbalance:.2f})")
     return place, "\n".join(lines)

@@ -29,7 +29,7 @@ def label_points(axes: Axes, labels: Sequence[tuple[Place, str]], line: Sequence
     crowding = [sum(math.dist(a, b) < 40 * pixels for b in centres) for a in centres]
     for index in sorted(range(len(labels)), key=lambda index: -crowding[index]):
         (place, words), centre = labels[index], centres[index]
-        size = Text(text=words, fontsize=9, figure=axes.figure).get_window_extent().size
+        size = np.array(Text(text=words, fontsize=9, figure=axes.figure).get_window_extent().size)
         distance, box = min(
             _candidates(centre, size, pixels),
             key=lambda each: each[0] + _cost(each[1], centre, axes.bbox, taken, strokes),

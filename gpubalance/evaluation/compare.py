@@ -23,10 +23,16 @@ from gpubalance.methods.built_in import BuiltIn
 from gpubalance.methods.result_builder import build_result
 from gpubalance.methods.users_own import UsersOwn, ask_once, source_file
 from gpubalance.references.band import band_of
-from gpubalance.references.curve import fill_curve, step_seconds
+from gpubalance.references.curve import fill_curve, step_seconds, try_exact_front
 from gpubalance.references.gaps import with_gaps
 from gpubalance.references.prover import Prover
-from gpubalance.references.strategy import PROVER_WEIGHT, ROW_WEIGHTS, RULE_SHARE, graph_seconds
+from gpubalance.references.strategy import (
+    EASY_JOBS,
+    PROVER_WEIGHT,
+    ROW_WEIGHTS,
+    RULE_SHARE,
+    graph_seconds,
+)
 from gpubalance.schedules.budget import Budget, Progress, silent
 from gpubalance.schedules.goal import DEFAULT_OBJECTIVE, FLOW, IMBALANCE, MAKESPAN, Goal
 from gpubalance.schedules.result import Result
@@ -34,6 +40,7 @@ from gpubalance.schedules.result import Result
 DEFAULT_METHODS = ("cpsat", "milp", "graph", "lpt", "best-fit", "round-robin")
 _CURVE_SHARE = 0.1  # at most, of the prover's time: for the proven curve in the picture
 _CURVE_STEPS = 16
+_EXACT_FRONT_SECONDS = 2.0  # at most, of the time that a small instance leaves over
 
 
 def compare(
@@ -107,9 +114,7 @@ def compare_rows(
             replace(goal, objectives=(*goal.objectives, *shown)), makespans, for_gaps
         )
         if with_curve:
-            budget.progress("filling in the proven curve")
-            quiet = replace(budget.share(1, for_curve), progress=silent)
-            fill_curve(prover, [], _CURVE_STEPS, quiet)
+            _narrow_curve(prover, for_curve, budget)
 
     bounds = {name: bound for name in shown if (bound := store.bound(name, {}))}
     measured = [with_gaps(result, store, bounds) for result in results.values()]
@@ -137,6 +142,14 @@ def _seconds_for_next(queue: Sequence[Row], instance: Instance, budget: Budget) 
 
 def _seconds_for_curve(instance: Instance, budget: Budget) -> float:
     return min(budget.remaining * _CURVE_SHARE, _CURVE_STEPS * step_seconds(len(instance.jobs)))
+
+
+def _narrow_curve(prover: Prover, seconds: float, budget: Budget) -> None:
+    budget.progress("filling in the proven curve")
+    quiet, left_over = replace(budget, progress=silent), budget.remaining - seconds
+    if prover.store.arrays.jobs <= EASY_JOBS and left_over > _EXACT_FRONT_SECONDS:
+        try_exact_front(prover, quiet.share(1, _EXACT_FRONT_SECONDS))
+    fill_curve(prover, [], _CURVE_STEPS, quiet.share(1, seconds))
 
 
 def _run(row: Row, prover: Prover, goal: Goal, seconds: float, budget: Budget) -> Result:

@@ -14,7 +14,7 @@ from gpubalance.methods.built_in import BuiltIn
 from gpubalance.methods.registry import find_method
 from gpubalance.methods.result_builder import build_result
 from gpubalance.references import strategy
-from gpubalance.references.band import SAME_IMBALANCE, band_of
+from gpubalance.references.band import SAME_IMBALANCE, band_of, is_closed
 from gpubalance.references.curve import fill_curve, ladder_of_caps
 from gpubalance.references.front import walk_front
 from gpubalance.references.prover import Prover
@@ -81,7 +81,8 @@ def find_front(prover: Prover, limits: Budget) -> Front:
         points += [_point(prover, "pareto", goal, seconds) for goal in goals]
     kept = _undominated(points)
     proven = [point for point in kept if point.status == "optimal"]
-    return Front(proven, complete, [point for point in kept if point.status != "optimal"], band)
+    unproven = [point for point in kept if point.status != "optimal"]
+    return Front(proven, complete or (is_closed(band) and not unproven), unproven, band)
 
 
 def _walk(prover: Prover, visited: dict[Goal, float], budget: Budget) -> bool:

@@ -26,7 +26,12 @@ def test_from_generate_to_a_picture(tmp_path):
         ]
         == makespan
     )
-    assert json.loads(run("pareto i.json --time-limit 600 --json"))["complete"]
+    assert json.loads(run("pareto i.json --time-limit 600 --json --plot f.svg"))["complete"]
+    assert "proven impossible" in (tmp_path / "f.svg").read_text()
+    assert "makespan gap" in run("compare i.json --methods lpt --time-limit 600 --plot c.png")
+    assert (tmp_path / "c.png").read_bytes().startswith(b"\x89PNG")
+    gaps = run("check i.json r.json --gaps --time-limit 600")
+    assert (gaps.count("lower bound"), gaps.count("makespan: when the last job ends")) == (1, 1)
     assert "infeasible" in run(f"solve i.json --method cpsat --max-makespan {makespan - 1}", code=1)
     run("export i.json --out m.mps")
     run("plot i.json r.json --out p.png")
@@ -48,6 +53,8 @@ def test_from_generate_to_a_picture(tmp_path):
         ("check i.json i.json", "gpubalance-result"),
         ("generate mixed --jobs 999999999", "past the limit"),
         ("export i.json --out m.txt", ".mps or .lp"),
+        ("compare i.json --plot p.txt", "unknown kind of picture"),
+        ("pareto i.json --plot p", "unknown kind of picture"),
         ("import slurm --jobs i.json --nodes i.json", "i.json"),
         ("study i.json --out s", "not valid TOML"),
     ],

@@ -35,6 +35,8 @@ FILE_WRITERS = [
     "import csv --jobs nowhere.csv --nodes nowhere.csv --out {}.json",
     "export nowhere.json --out {}.mps",
     "plot nowhere.json nowhere.json --out {}.png",
+    "compare nowhere.json --plot {}.png",
+    "pareto nowhere.json --plot {}.svg",
     "gate nowhere.toml --junit {}.xml",
     "gate nowhere.toml --markdown {}.md",
 ]

@@ -1,0 +1,60 @@
+"""Printed tables name each column's metric and unit, and say each thing once."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+import gpubalance as gb
+from gpubalance.analysis.gate_result import Judgement
+from gpubalance.analysis.statistics import CASE
+from gpubalance.evaluation.notes import write_notes
+from gpubalance.instances.arrays import arrays_of
+from gpubalance.schedules.result import Gap
+from gpubalance.schedules.store import Store
+from tests.helpers import instance_of, job, node
+
+INSTANCE = instance_of([node(gpu=1)] * 2, [job(d, gpu=1) for d in (3, 3, 2, 2, 2)])
+OPEN = Gap(0.25, 0.125, 1, 1.1, False, "test", {})
+
+
+def study():
+    gaps = {"makespan_gap": 0.25, "makespan_gap_to_best_known": 0.125, "makespan_proven": False}
+    run = dict.fromkeys(CASE, "x") | {"method": "lpt", "makespan": 10} | gaps
+    return gb.Study(pd.DataFrame([run, run | {"method": "mine", "makespan": None}]))
+
+
+def test_a_comparison_names_its_columns_and_keeps_those_of_its_frame():
+    comparison = gb.compare(INSTANCE, ["lpt"], time_limit=600, workers=1)
+    names, units = repr(comparison).splitlines()[2:4]
+    assert all(name in names for name in ("makespan gap", "imbalance gap", "run time"))
+    assert all(unit in units for unit in ("(time units)", "(%)", "(absolute)", "(s)"))
+    assert [repr(comparison).count(f"\n{name}: ") for name in comparison.shown] == [1, 1]
+    assert {"makespan_gap", "seconds"} < set(comparison.to_frame())
+
+
+def test_a_caveat_is_said_once_with_its_methods():
+    gaps = {"imbalance": OPEN, "flow": replace(OPEN, caps={"makespan": 9})}
+    results = [gb.Result("i", m, "feasible", metrics={"makespan": 8}, gaps=gaps) for m in "ab"]
+    results += [gb.Result("i", m, "skipped", reason="too large.") for m in "cd"]
+    assert write_notes(INSTANCE, Store(arrays_of(INSTANCE)), results, [])[1:] == [
+        "The imbalance bound covers slower schedules too, so it may be weak: a, b.",
+        "The flow gap is only among schedules with makespan ≤ 9 for a, b.",
+        "c, d: skipped: too large.",
+    ]
+
+
+def test_a_study_prints_percent_and_keeps_fractions():
+    names, units, solved, failed, *_ = repr(study()).splitlines()
+    assert ("mean makespan gap" in names, "(%)" in units) == (True, True)
+    assert solved.split() == ["lpt", "25.0", "-", "25.0", "12.5", "1", "0", "0"]
+    assert failed.split() == ["mine", "-", "-", "-", "-", "0", "1", "0"]
+    assert study().gaps().loc["lpt", "mean"] == 0.25
+
+
+def test_the_gate_gives_its_advice_once():
+    detail = (
+        "25% to the bound, 12.5% to the best known, on 1 instance(s). The references are too weak."
+    )
+    verdict = gb.GateResult([Judgement(name, "undecided", detail) for name in "ab"], study())
+    assert (repr(verdict).count("too weak"), repr(verdict).count("12.5% to the best")) == (1, 2)
+    assert verdict.to_dict()["judgements"][0]["detail"] == detail
