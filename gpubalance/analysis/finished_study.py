@@ -11,8 +11,8 @@ from gpubalance.evaluation.wording import definitions, gap_number, gap_unit
 from gpubalance.instances.errors import unknown
 
 _LEGEND = [
-    "A gap is to the proven bound, so the true one is no larger. Nor is it below that to the best known.",
-    "solved, failed, proven: instances. On a proven one the optimum is known, so its gap is exact.",
+    'Gaps are to the proven bound. The true mean gap lies between "mean to best known" and that.',
+    "solved, failed and proven count instances. Where the optimum is proven, the gap is exact.",
 ]
 
 

@@ -4,6 +4,7 @@ import base64
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -12,13 +13,13 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFor
 
 from gpubalance.drawing.point_labels import label_points
 from gpubalance.drawing.style import Picture, axis_label, method_style, new_figure, plain
-from gpubalance.references.band import Band, Point, is_closed
+from gpubalance.references.band import Band, Point, is_closed, undominated_points
 from gpubalance.schedules.goal import IMBALANCE, MAKESPAN
 from gpubalance.schedules.result import Result, number
 
 _IMPOSSIBLE: dict[str, Any] = {"facecolor": "0.88", "edgecolor": "0.62", "hatch": "///"}
 _OPEN: dict[str, Any] = {"facecolor": "#FBEFC4", "linewidth": 0}
-_HOLLOW = {"markerfacecolor": "none", "markeredgewidth": 1.5, "linestyle": "none"}
+_HOLLOW: dict[str, Any] = {"markerfacecolor": "none", "markeredgewidth": 1.5, "linestyle": "none"}
 _LOG_FROM = 2  # the ratio of makespans from which their axis is logarithmic
 _OUTLIER = 3  # a point this many times as far out as the next is pinned to the edge
 _MOST_NESTED = 3  # markers of tied methods
@@ -27,6 +28,8 @@ _MOST_NESTED = 3  # markers of tied methods
 def draw_band(band: Band, results: Iterable[Result] = (), title: str = "") -> Picture:
     figure, (axes,) = new_figure(7.5, 4.6)
     ties, failed = _ties(results := list(results)), [r.method for r in results if not r.metrics]
+    # A result from another run may beat the band's own schedules.
+    band = replace(band, achieved=undominated_points([*band.achieved, *ties]))
     edge = _set_limits(axes, band, list(ties))
     front = _staircase(band.achieved, axes)
     legend = _draw_regions(axes, band, front)
@@ -50,7 +53,7 @@ def band_as_html(band: Band | None, results: Iterable[Result] = ()) -> str:
 def _ties(results: Iterable[Result]) -> dict[Point, list[str]]:
     ties: dict[Point, list[str]] = {}
     for result in (result for result in results if result.metrics):
-        point = Point(result.metrics[MAKESPAN], round(result.metrics[IMBALANCE], 6))
+        point = Point(result.metrics[MAKESPAN], round(result.metrics[IMBALANCE], 9))
         ties.setdefault(point, []).append(result.method)
     return ties
 

@@ -62,6 +62,11 @@ def test_ten_labels_and_an_outlier_stay_apart_and_inside(seed, spread):
     assert any("(50000, 40.00)" in label.get_text() for label in axes.texts)
 
 
+def test_a_result_that_beats_the_band_joins_the_best_found():
+    front = drawn([result("mine", 101, 0.5)]).lines[0]
+    assert front.get_xydata()[front.get_markevery()].tolist() == [[101, 0.5], [120, 0.3]]
+
+
 def test_ties_share_a_label():
     axes = drawn([result("cpsat", 102, 0.6), result("graph", 102, 0.6), result("lpt", 130, 1)])
     assert {label.get_text() for label in axes.texts} == {"cpsat, graph", "lpt"}
