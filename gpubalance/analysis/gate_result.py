@@ -10,8 +10,8 @@ from gpubalance.evaluation.wording import definitions
 Outcome = Literal["passed", "failed", "undecided"]
 _SHOWN = 10
 _UNDECIDED = (
-    "undecided: the references are too weak to tell. Raise reference_time_limit (and update saved "
-    "references), use smaller instances, or allow the gap to the bound."
+    "undecided: the references are too weak to tell. To settle it, raise reference_time_limit (and "
+    "update saved references), use smaller instances, or allow the gap to the bound."
 )
 
 
