@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gpubalance.models.frame import Frame, framed
+from gpubalance.models.windows import Windows, flow_horizon, priced_starts_in
 from gpubalance.schedules.bound import Bound, require_possible
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN, noise
@@ -65,23 +66,43 @@ class Stage:
             require_possible(Bound(self.objective, math.inf, self.argument))
         self.prove(math.inf)
 
+    @cached_property
+    def windows(self) -> Windows | None:
+        """When jobs start in the best schedules, if flow is limited and has prices over time."""
+        priced = priced_starts_in(self.incumbent.store, self.caps)
+        return (
+            priced.windows(self.arrays, self._most_flow) if priced and FLOW in self._most else None
+        )
+
     def _latest_ends(self) -> np.ndarray:
         """[job] In some best schedule it ends by this tick."""
-        arrays, most = self.arrays, dict(self.caps)
-        for values in (self.incumbent.values, self._serial_values):
-            if self.objective in values:
-                cap = most.get(self.objective, math.inf)
-                most[self.objective] = min(values[self.objective], cap)
-        horizon = arrays.serial_horizon
-        if MAKESPAN in most:
-            horizon = min(horizon, arrays.ticks(most[MAKESPAN]))
-        if FLOW not in most:
+        arrays, horizon = self.arrays, flow_horizon(self.arrays, self._most)
+        if FLOW not in self._most:
             return np.full(arrays.jobs, horizon)
         # The other jobs take at least their fastest durations, which leaves this much to spare.
-        flow = (most[FLOW] + 2 * noise(FLOW, most[FLOW])) / arrays.tick_length
-        spare = flow - (arrays.flow_weight * arrays.fastest).sum()
+        spare = self._most_flow - (arrays.flow_weight * arrays.fastest).sum()
         by_flow = arrays.release + arrays.fastest + spare / arrays.flow_weight * (1 + 1e-9) + 1
+        if self.windows:
+            is_open = arrays.eligible & (self.windows.first <= self.windows.last)
+            by_prices = (self.windows.last + arrays.duration).max(axis=1, where=is_open, initial=0)
+            by_flow = np.minimum(by_flow, by_prices)
         return np.clip(by_flow, 0, horizon).astype(np.int64)
+
+    @cached_property
+    def _most(self) -> dict[str, float]:
+        """The caps, and for the objective the best value known when the stage began."""
+        most = dict(self.caps)
+        for values in (self.incumbent.values, self._serial_values):
+            if self.objective in values:
+                most[self.objective] = min(
+                    values[self.objective], most.get(self.objective, math.inf)
+                )
+        return most
+
+    @property
+    def _most_flow(self) -> float:
+        """In ticks."""
+        return (self._most[FLOW] + 2 * noise(FLOW, self._most[FLOW])) / self.arrays.tick_length
 
     @cached_property
     def _serial_values(self) -> dict[str, float]:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 
 from gpubalance.schedules.bound import Bound, rules_out
 from gpubalance.schedules.budget import Budget
-from gpubalance.schedules.goal import MAKESPAN, Goal, is_proven, noise
+from gpubalance.schedules.goal import MAKESPAN, Goal, is_proven, is_within, noise
 from gpubalance.schedules.plan import Plan, copy_plan, objective_values
 from gpubalance.schedules.store import Store
 
@@ -36,9 +36,8 @@ class Incumbent:
         self.proven_by: dict[str, str] = {}
         self.listener: Callable[[Plan | Bound], None] | None = None
         self._began = time.monotonic()
-        for each in store.checked:
-            if each.plan:
-                self.offer(each.plan)
+        for plan in _starts(store, goal):
+            self.offer(plan)
 
     def offer(self, plan: Plan) -> None:
         """Keep a copy of the plan if it is the best so far."""
@@ -99,6 +98,17 @@ class Incumbent:
 
 Search = Callable[[Incumbent, Budget], None]
 """The shape of every method and argument. The incumbent holds the start, if any, and takes the findings."""
+
+
+def _starts(store: Store, goal: Goal) -> list[Plan]:
+    """The best plan that meets the cap, or else the shortest. Of equals, the first."""
+    planned = [(each.values, each.plan) for each in store.checked if each.plan]
+    within = [(values, plan) for values, plan in planned if is_within(values, goal.caps)]
+    ranked, order = (within, goal) if within else (planned, Goal((MAKESPAN,)))
+    best = ranked[:1]
+    for values, plan in ranked:
+        best = [(values, plan)] if is_better(order, values, best[0][0]) else best
+    return [plan for _, plan in best]
 
 
 def is_better(goal: Goal, new: Mapping[str, float], old: Mapping[str, float]) -> bool:

@@ -47,6 +47,15 @@ class Store:
         if not any(old.values == values and (old.plan or not plan) for old in self.checked):
             self.checked.append(Checked(values, plan))
 
+    def undominated(self) -> list[Checked]:
+        """The schedules that no other beats in one objective and matches in the rest."""
+        values = [each.values for each in self.checked]
+        return [
+            each
+            for each in self.checked
+            if not any(is_within(v, each.values) and not is_within(each.values, v) for v in values)
+        ]
+
     def once(self, key: Hashable, budget: Budget, solve: Callable[[], Solved]) -> Solved:
         """What `solve` gave the first time that its budget was enough."""
         if key in self.lps:

@@ -12,7 +12,7 @@ from gpubalance.instances.instance import Instance
 from gpubalance.instances.reader import as_instance
 from gpubalance.methods.built_in import BuiltIn
 from gpubalance.methods.registry import Method, MethodLike, find_method
-from gpubalance.methods.result_builder import build_result
+from gpubalance.methods.result_builder import build_result, seconds_to_check
 from gpubalance.methods.users_own import Ask, Question, UsersOwn, ask_here, ask_once, source_file
 from gpubalance.methods.verdict import judge
 from gpubalance.methods.warm_up import warm_up_graph
@@ -26,8 +26,6 @@ from gpubalance.schedules.result import Result
 from gpubalance.schedules.result_reader import as_schedule
 from gpubalance.schedules.schedule import Schedule
 from gpubalance.schedules.store import Store
-
-_CHECK_SECONDS_PER_SLOT = 4e-5  # kept back from the search, since the limit covers the check
 
 
 def solve(
@@ -100,7 +98,7 @@ def run_built_in(
     prepare(method, arrays)
     usual = None if limits.iterations else method.time_limit
     limits = limits.restarted(time_limit=limits.time_limit or usual)
-    for_check = _CHECK_SECONDS_PER_SLOT * len(arrays.slot_job) * (1 + instance.shares_devices)
+    for_check = seconds_to_check(instance)
     budget = limits.share(1, max(limits.remaining - for_check, limits.remaining / 2))
     incumbent = Incumbent(store, goal)
     with budget.stopping_on_interrupt():

@@ -7,6 +7,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+from gpubalance.instances.arrays import arrays_of
 from gpubalance.instances.errors import MethodError
 from gpubalance.instances.instance import Instance
 from gpubalance.methods.verdict import Verdict, judge
@@ -17,6 +18,13 @@ from gpubalance.schedules.result import ObjectiveValue, Result
 from gpubalance.schedules.schedule import Schedule
 
 _DEVICE_SEARCH_SECONDS = 10
+_CHECK_SECONDS_PER_SLOT = 4e-5
+
+
+def seconds_to_check(instance: Instance) -> float:
+    """About how long `checked` takes. It is kept back from a search, since the limit covers it."""
+    slots = len(arrays_of(instance).slot_job)
+    return _CHECK_SECONDS_PER_SLOT * slots * (1 + instance.shares_devices)
 
 
 def checked(instance: Instance, schedule: Schedule) -> Verdict:

@@ -16,7 +16,7 @@ from gpubalance.instances.errors import MethodError
 from gpubalance.instances.generators import generate
 from gpubalance.methods.isolation import Child, Send
 from gpubalance.schedules.budget import Budget, cores
-from gpubalance.schedules.goal import IMBALANCE, MAKESPAN, Goal
+from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN, Goal
 from gpubalance.schedules.incumbent import Incumbent
 from gpubalance.schedules.plan import Plan
 from gpubalance.schedules.store import Store
@@ -61,9 +61,22 @@ def warm_up_graph() -> None:
 
         with _on_each_compile(count_and_get_help):
             search(_sample("gang", 16, 4), Budget(iterations=4), without="exchanges")
+            _compile_balance_and_flow()
         for _ in helpers[0].messages() if helpers else ():
             _progress.count()
     warm_up("heuristics.graph.search:search")
+
+
+def _compile_balance_and_flow() -> None:
+    from gpubalance.heuristics.graph.assignment import Assignment
+    from gpubalance.models.bounds import balance, energy, time_prices
+    from gpubalance.schedules.placement.packed import pack
+
+    incumbent, budget = _sample("mixed", 1, 1, (FLOW,)), Budget(iterations=1)
+    arrays, lp = incumbent.arrays, balance.balance_by(incumbent.store, None, budget)
+    Assignment(arrays, pack(arrays), lp, None).levelled(budget, seed=0)
+    energy.prove(incumbent, budget)
+    time_prices.prove(incumbent, Budget(time_limit=0))
 
 
 def _compile_exchanges(send: Send) -> None:
@@ -79,9 +92,11 @@ def _compile_exchanges(send: Send) -> None:
         improvement.lower(Aim(MAKESPAN), _ONE_JOB, Budget(iterations=1), lambda: False)
 
 
-def _sample(family: str, jobs: int, nodes: int) -> Incumbent:
+def _sample(
+    family: str, jobs: int, nodes: int, objectives: tuple[str, ...] = (MAKESPAN, IMBALANCE)
+) -> Incumbent:
     arrays = arrays_of(generate(family, jobs=jobs, nodes=nodes))
-    return Incumbent(Store(arrays), Goal((MAKESPAN, IMBALANCE)))
+    return Incumbent(Store(arrays), Goal(objectives))
 
 
 @contextmanager
@@ -110,7 +125,7 @@ class _Progress:
             self.began = self.said = now
             remedy = "To keep them, set NUMBA_CACHE_DIR to a writable folder."
             remark = "This happens once." if has_cache() else remedy
-            print("Compiling kernels, for about 15 s.", remark, file=sys.stderr)
+            print("Compiling kernels, for about 20 s.", remark, file=sys.stderr)
         elif now > self.said + _SECONDS_BETWEEN_LINES:
             self.said = now
             print(f"  {self.functions} functions in {now - self.began:.0f} s", file=sys.stderr)

@@ -7,14 +7,11 @@ from itertools import pairwise
 from gpubalance.references.band import band_of, is_closed
 from gpubalance.references.front import walk_front
 from gpubalance.references.prover import Prover
-from gpubalance.references.strategy import TimeShares, shares_for_schedule
+from gpubalance.references.strategy import BOUND_ONLY, LADDER, shares_for_schedule
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import IMBALANCE, MAKESPAN, Goal
 from gpubalance.schedules.store import Store
 
-# Times the best makespan. The least imbalance falls fastest at first.
-LADDER = (1, 1.01, 1.025, 1.05, 1.1, 1.2, 1.35, 1.6)
-BOUND_ONLY = TimeShares(0.4, 0, 1.0, 0, with_model=False, needs_schedule=False)
 _LEAST_AREA = 1e-4  # imbalance × log makespan; less than this does not show in a picture
 
 

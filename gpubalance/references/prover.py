@@ -10,12 +10,13 @@ from gpubalance.instances.errors import DeclinedError
 from gpubalance.instances.instance import Instance
 from gpubalance.methods.built_in import BuiltIn
 from gpubalance.methods.registry import CPSAT, GRAPH
-from gpubalance.methods.result_builder import checked
+from gpubalance.methods.result_builder import checked, seconds_to_check
 from gpubalance.methods.warm_up import code_at, warm_up_graph
 from gpubalance.references import strategy
+from gpubalance.references.ranges import is_shown, ranges_to_narrow, time_weight
 from gpubalance.references.strategy import Step, TimeShares
 from gpubalance.schedules.budget import Budget, silent
-from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN, Goal
+from gpubalance.schedules.goal import Goal
 from gpubalance.schedules.incumbent import Incumbent
 from gpubalance.schedules.plan import to_plan, to_schedule
 from gpubalance.schedules.result import Result
@@ -77,7 +78,7 @@ class Prover:
         incumbent, objective = Incumbent(self.store, goal), goal.objectives[0]
         if incumbent.optimal:
             return True
-        budget.progress(f"bounding {objective}")
+        budget.progress(f"narrowing {objective}")
         has_schedule = incumbent.plan is not None
         shares = shares or strategy.shares_for_bound(self.store.arrays, objective, has_schedule)
         try:
@@ -91,12 +92,21 @@ class Prover:
 
     def narrow_gaps(self, goal: Goal, makespans: Sequence[float], budget: Budget) -> None:
         """For each objective, of schedules with these makespans: imbalance under each one's own."""
-        goals = [Goal((MAKESPAN,))]
-        if IMBALANCE in goal.objectives:
-            goals += [Goal((IMBALANCE,), cap) for cap in (None, *sorted(set(makespans)))]
-        if FLOW in goal.objectives:
-            goals += [Goal((FLOW,), cap) for cap in dict.fromkeys([None, goal.max_makespan])]
-        for index, each in enumerate(goals):
-            if not (budget.stop.is_set() or (budget.spent and each.caps)):
-                least = strategy.MAIN_GOAL_SHARE * (each == Goal(goal.objectives[:1]))
-                self.narrow(each, budget.share(max(least, 1 / (len(goals) - index))))
+        goals = ranges_to_narrow(goal, makespans)
+        for round_, share in enumerate(strategy.ROUND_SHARES):
+            for_round = replace(budget.share(share), seed=(budget.seed + round_) % 2**31)
+            for index, each in enumerate(goals):
+                # Even with no time, each objective gets some bound.
+                if budget.stop.is_set() or (budget.spent and (round_ or each.caps)):
+                    continue
+                weights = [time_weight(self.store, g, goal) if round_ else 1 for g in goals[index:]]
+                if weights[0]:
+                    self._narrow_range(each, goal, for_round.share(weights[0] / sum(weights)))
+
+    def _narrow_range(self, each: Goal, shown: Goal, budget: Budget) -> None:
+        arrays, to_check = self.store.arrays, seconds_to_check(self.instance)
+        if is_shown(each, shown) and budget.remaining > strategy.CHECKS_PER_SEARCH * to_check:
+            shares = strategy.shares_for_range(arrays, each.objectives[0])
+            self.narrow(each, budget.share(1, budget.remaining - to_check), shares)
+        else:
+            self.narrow(each, budget)

@@ -39,6 +39,7 @@ ARGUMENTS = [
     Argument("energy:prove", OBJECTIVES, "opening", 1.0),  # the others use its prices
     Argument("balance:prove", (IMBALANCE,), "ladder", 0.5),
     Argument("busy_time:prove", (FLOW,), "ladder", 0.5),
+    Argument("time_prices:prove", (FLOW,), "ladder", 1.0),
     Argument("slow_placements:prove", (MAKESPAN,), "ladder", 0.2),
     Argument("configurations:prove", (MAKESPAN,), "ladder", 0.8, "cpsat", _has_few_jobs_on_equal_nodes),
     Argument("subsets:prove_by_cpsat", (MAKESPAN,), "ladder", 0.5, "cpsat"),
@@ -61,12 +62,13 @@ class TimeShares(NamedTuple):
 EASY_JOBS = 30  # up to here the exact models need little help
 MOST_MODELLED_JOBS = 100  # beyond this the whole model does not improve on the ladder
 MOST_SEARCHED_JOBS = 2000  # beyond this a schedule does not help a bound
+BOUND_ONLY = TimeShares(0.4, 0, 1.0, 0, with_model=False, needs_schedule=False)
 
 
 def shares_for_schedule(arrays: Arrays, objective: str) -> TimeShares:
-    """For an exact method. On imbalance and flow, its own stages do better than the ladder."""
+    """For an exact method. On imbalance, its own stages do better than the ladder."""
     graph, ladder = (0.1, 0.1) if arrays.jobs <= EASY_JOBS else (0.4, 0.6)
-    ladder *= objective == MAKESPAN
+    ladder *= objective != IMBALANCE
     return TimeShares(0.2, graph, ladder, graph_seconds(arrays.jobs), with_model=True)
 
 
@@ -77,6 +79,15 @@ def shares_for_bound(arrays: Arrays, objective: str, has_schedule: bool) -> Time
     ladder = 0.1 if arrays.jobs <= EASY_JOBS else 0.8
     with_model = arrays.jobs <= MOST_MODELLED_JOBS
     return TimeShares(opening, graph, ladder, graph_seconds(arrays.jobs), with_model, False)
+
+
+def shares_for_range(arrays: Arrays, objective: str) -> TimeShares:
+    """For both ends of a gap. On imbalance and flow, `graph` proves the bounds that guide it."""
+    if arrays.jobs <= EASY_JOBS:
+        return TimeShares(0.2, 0.1, 0.1, graph_seconds(arrays.jobs), True, False)
+    if arrays.jobs <= MOST_MODELLED_JOBS:
+        return TimeShares(0.2, 0.4, 0.7, graph_seconds(arrays.jobs), True, False)
+    return TimeShares(0.5, 0.5 if objective == MAKESPAN else 0.95, 1.0, math.inf, False, False)
 
 
 def shares_for_best_known(arrays: Arrays) -> TimeShares:
@@ -92,16 +103,15 @@ def graph_seconds(jobs: int, as_start: bool = True) -> float:
 # `compare` splits its time by these weights. Kinds of row run in this order, and then the prover.
 ROW_WEIGHTS, PROVER_WEIGHT = {"rule": 0.5, "search": 3.0, "exact": 3.0}, 3.0
 RULE_SHARE = 0.25  # at least, since a rule has nothing to show until it ends
-# Among several goals. Those not named here get equal parts.
-MAIN_GOAL_SHARE = 0.5  # at least, for the first objective with no cap
+# Among several ranges. Each gets an equal part of the first round, and then a part by its width.
+ROUND_SHARES = (0.25, 1.0, 1.0)  # the last only gets what the second leaves
+WIDE_RANGE = {MAKESPAN: 0.1, FLOW: 0.1, IMBALANCE: 0.2}  # a wider one gets no more time than this
+CHECKS_PER_SEARCH = 4  # a search must get this many times as long as its schedule takes to check
 FRONT_POINT_SHARE = 0.5
-# A study's reference: a good schedule, a bound on each metric, and then the front.
-SURVEY_SCHEDULE_SHARE, SURVEY_ONLY_SCHEDULE_SHARE = 0.5, 0.7  # the second for makespan alone
-SURVEY_BOUNDS_SHARE = SURVEY_FRONT_SHARE = 0.7
-SURVEY_CAPS = (
-    1.02,
-    1.05,
-    1.1,
-    1.2,
-    1.5,
-)  # times the best makespan, where the front is out of reach
+# Caps for a band, as multiples of the best makespan. The least imbalance falls fastest at first.
+LADDER = (1, 1.025, 1.05, 1.1, 1.2, 1.5)
+# A study's reference: a good schedule, each metric's range, and then the front.
+SURVEY_SCHEDULE_SHARE, SURVEY_ONLY_SCHEDULE_SHARE = 0.35, 0.7  # the second for makespan alone
+SURVEY_EXACT_SHARE = 0.7  # where the front may be within reach
+SURVEY_CURVE_SHARE, SURVEY_CURVE_STEPS = 0.12, 8
+MOST_SEARCHED_CAPS = 8

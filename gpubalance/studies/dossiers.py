@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from gpubalance.instances.errors import InputError, InputWarning
 from gpubalance.instances.instance import Instance, digest_of
 from gpubalance.schedules.bound import ContradictionError, require_consistent
 from gpubalance.schedules.budget import Budget, cores
-from gpubalance.schedules.goal import OBJECTIVES, Goal, noise
+from gpubalance.schedules.goal import IMBALANCE, OBJECTIVES, Goal, noise
 from gpubalance.studies.evidence import (
     FIRST_RELEASE,
     Evidence,
@@ -32,8 +32,14 @@ from gpubalance.studies.reference_file import (
 from gpubalance.studies.study_file import Design
 from gpubalance.studies.tasks import Record, Reference, Task
 
-Perform = Callable[[Sequence[Task], Keep], None]
 Point = TypeVar("Point", bound=Values)
+
+
+class Work(NamedTuple):
+    """What the runner does for references."""
+
+    perform: Callable[[Sequence[Task], Keep], None]
+    makespans: Callable[[Instance], list[float]]  # of its runs, which it performs first if need be
 
 
 @dataclass
@@ -69,21 +75,17 @@ class _Dossier:
         return evidence
 
 
-def find_references(
-    design: Design, folder: StudyFolder, perform: Perform
-) -> dict[str, list[Evidence]]:
+def find_references(design: Design, folder: StudyFolder, work: Work) -> dict[str, list[Evidence]]:
     """By instance digest. The saved file is only read."""
     dossiers = _dossiers(design, folder, _saved(design, read_references))
     _warn_of_unsaved(design.references, list(dossiers.values()))
     lacking = [dossier for dossier in dossiers.values() if not dossier.serving()]
-    for dossier, entry in zip(lacking, _prove(design, folder, perform, lacking), strict=True):
+    for dossier, entry in zip(lacking, _prove(design, folder, work, lacking), strict=True):
         dossier.entries[folder.path("references", dossier.keys.present)] = entry
     return {digest: dossier.evidence() for digest, dossier in dossiers.items()}
 
 
-def update_references(
-    design: Design, folder: StudyFolder, perform: Perform
-) -> dict[str, list[Evidence]]:
+def update_references(design: Design, folder: StudyFolder, work: Work) -> dict[str, list[Evidence]]:
     """Prove every bound afresh, and save it. Known schedules and other instances' entries stay."""
     if not (path := design.references):
         raise InputError(
@@ -94,7 +96,7 @@ def update_references(
     for dossier in dossiers.values():  # another study may share the file, with other metrics
         old = saved.get(digest_of(dossier.instance))
         dossier.metrics = list(dict.fromkeys([*dossier.metrics, *(old.metrics if old else ())]))
-    proven = _prove(design, folder, perform, list(dossiers.values()))
+    proven = _prove(design, folder, work, list(dossiers.values()))
     for (digest, dossier), entry in zip(dossiers.items(), proven, strict=True):
         saved[digest] = _with_known(entry, list(dossier.entries.values()))
         _warn_if_refuted(dossier.entries.get(path), saved[digest])
@@ -141,18 +143,20 @@ def _warn_of_unsaved(path: Path | None, dossiers: Sequence[_Dossier]) -> None:
 
 
 def _prove(
-    design: Design, folder: StudyFolder, perform: Perform, dossiers: Sequence[_Dossier]
+    design: Design, folder: StudyFolder, work: Work, dossiers: Sequence[_Dossier]
 ) -> list[Entry]:
     workers = max(design.budgets[0].workers, min(2, cores()))  # one worker searches poorly
     budget, cap = Budget(design.reference_time_limit, workers=workers), design.goal.max_makespan
-    goals = ((dossier, Goal(tuple(dossier.metrics), cap)) for dossier in dossiers)
-    tasks = [Reference(d.keys.present, d.instance, goal, budget) for d, goal in goals]
-    entries = {}
+    tasks, entries = [], {}
+    for each in dossiers:
+        goal = Goal(tuple(each.metrics), cap)
+        makespans = work.makespans(each.instance) if IMBALANCE in each.metrics else []
+        tasks.append(Reference(each.keys.present, each.instance, goal, budget, makespans))
 
     def keep(task: Task, record: Record) -> None:
         entries[task.key] = folder.keep_reference(task.key, task.instance, record)
 
-    perform(tasks, keep)
+    work.perform(tasks, keep)
     return [entries[task.key] for task in tasks]
 
 

@@ -18,8 +18,8 @@ from gpubalance.methods.registry import Method
 from gpubalance.methods.users_own import source_file
 from gpubalance.schedules.budget import Budget
 
-# The `package_fingerprint` of 0.1.0, whose heuristics still give the same schedules. Once one does
-# not, its stored runs must no longer be taken over.
+# The `package_fingerprint` of 0.1.0, whose stored runs are taken over where today's heuristics give
+# the same schedules. The runner knows where they do not.
 _FIRST_RELEASE = "e2e50a3c06cd31b8946b1fe97f85e056"
 # Keys are of the text of these, so they stay as that release spelt them.
 _FIRST_TARGETS = {"milp": "models.bounds.milp_subsets:search"}

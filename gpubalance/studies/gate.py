@@ -57,9 +57,9 @@ def gate(
         design = read_study(file, methods, references)
         if not design.thresholds:
             raise InputError(f"{file}: there are no [[thresholds]] to judge.")
-        runner = Runner(design, folder, scheduler, parallel, progress or silent)
+        runner = Runner(design, folder, scheduler, parallel, progress or silent, rerun=True)
         with safeguarded(design.references if update_references else None):
-            runs = runner.runs(runner.references(update_references), rerun=True)
+            runs = runner.runs(runner.references(update_references))
         write_frame(table, runs)
         verdict = judge_study(design, Study(runs, runner.performed))
         for path, render in ((junit, as_junit), (markdown, as_markdown)):

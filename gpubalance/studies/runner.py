@@ -3,27 +3,28 @@
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
 
 from gpubalance.analysis.statistics import CASE
 from gpubalance.evaluation.gap_table import result_row
+from gpubalance.heuristics.graph.tuning import SMALL_JOBS
 from gpubalance.instances.arrays import arrays_of
 from gpubalance.instances.errors import InputError, InputWarning, writing
 from gpubalance.instances.files.destination import try_writing
-from gpubalance.instances.instance import digest_of
-from gpubalance.methods.registry import Method
+from gpubalance.instances.instance import Instance, digest_of
+from gpubalance.methods.registry import GRAPH, Method
 from gpubalance.methods.users_own import UsersOwn
 from gpubalance.references.gaps import with_gaps
 from gpubalance.schedules.budget import Progress, silent
-from gpubalance.schedules.goal import MAKESPAN
+from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN, Goal
 from gpubalance.schedules.metrics import longest_job
 from gpubalance.schedules.result import Result
 from gpubalance.schedules.store import Checked, Store
 from gpubalance.studies.dask_executor import run_on_dask
-from gpubalance.studies.dossiers import find_references, update_references
+from gpubalance.studies.dossiers import Work, find_references, update_references
 from gpubalance.studies.evidence import (
     FIRST_RELEASE,
     Evidence,
@@ -48,6 +49,7 @@ class Runner:
     scheduler: str | None = None
     parallel: int | None = None
     progress: Progress = silent
+    rerun: bool = False
     performed: int = field(default=0, init=False)  # runs that were not found in the store
     _stored: dict[str, StoredRun] = field(default_factory=dict, init=False)
     _doubted: set[str] = field(default_factory=set, init=False)  # keys of runs with unsafe bounds
@@ -59,22 +61,34 @@ class Runner:
     def references(self, update: bool = False) -> dict[str, list[Evidence]]:
         """By instance digest: from the committed file, from the folder, or found now."""
         find = update_references if update else find_references
-        return find(self.design, self.folder, partial(self._perform, "references"))
+        work = Work(partial(self._perform, "references"), self._makespans)
+        return find(self.design, self.folder, work)
 
-    def runs(self, references: Mapping[str, list[Evidence]], rerun: bool = False) -> pd.DataFrame:
-        """One row for each run. Failed runs are tried again, and with `rerun` all are."""
+    def runs(self, references: Mapping[str, list[Evidence]]) -> pd.DataFrame:
+        """One row for each run."""
+        rows: list[dict[str, Any]] = []
+        for case in self.design.cases:
+            digest = digest_of(case.instance)
+            rows += self._rows(case, self._done[digest], references[digest])
+        return _in_order(pd.DataFrame(rows), self.design.metrics)
+
+    @cached_property
+    def _done(self) -> dict[str, list[Run]]:
+        """By instance digest, all stored. Failed runs are tried again, and with `rerun` all are."""
         fingerprints = [method_fingerprint(method) for method in self.design.methods]
-        planned = [(case, list(self._run_tasks(case, fingerprints))) for case in self.design.cases]
-        tasks = {task.key: task for _, runs in planned for task in runs}
-        if not rerun:
+        cases = self.design.cases
+        planned = {digest_of(c.instance): list(self._run_tasks(c, fingerprints)) for c in cases}
+        tasks = {task.key: task for runs in planned.values() for task in runs}
+        if not self.rerun:
             self._resume(list(tasks.values()))
         missing = [task for task in tasks.values() if self._key_of_stored(task) is None]
         self.performed = len(missing)
         self._perform("runs", missing, self._keep)
-        rows: list[dict[str, Any]] = []
-        for case, runs in planned:
-            rows += self._rows(case, runs, references[digest_of(case.instance)])
-        return _in_order(pd.DataFrame(rows), self.design.metrics)
+        return planned
+
+    def _makespans(self, instance: Instance) -> list[float]:
+        keys = (self._key_of_stored(task) or task.key for task in self._done[digest_of(instance)])
+        return [run.metrics[MAKESPAN] for run in map(self._stored.__getitem__, keys) if run.metrics]
 
     def _run_tasks(self, case: Case, fingerprints: Sequence[str]) -> Iterator[Run]:
         design = self.design
@@ -82,6 +96,8 @@ class Runner:
             for budget in design.budgets:
                 content = digest_of(case.instance), fingerprint, design.goal
                 keys = keys_of(*content, limits_of(budget))
+                if _has_changed(method, design.goal, case):
+                    keys = keys._replace(released=keys.present)
                 timeout = design.timeout or _timeout(method, budget.time_limit, case)
                 yield Run(*keys, case.instance, method, design.goal, budget, timeout)
 
@@ -91,7 +107,7 @@ class Runner:
             for key in (task.key, task.released_key):
                 if (run := self.folder.run(key, task.instance)) and run.status != "error":
                     self._stored[key] = run
-                    if key == task.released_key and in_doubt(task.instance, run.bounds):
+                    if key != task.key and in_doubt(task.instance, run.bounds):
                         run.bounds = []
                         self._doubted.add(key)
         again = [t for t in tasks if t.released_key in self._doubted and t.key not in self._stored]
@@ -165,6 +181,13 @@ class Runner:
                 "key": key,
                 "version": run.versions.get("gpubalance"),
             }
+
+
+def _has_changed(method: Method, goal: Goal, case: Case) -> bool:
+    """Whether the first release's `graph` gave other schedules than today's."""
+    is_large = len(case.instance.jobs) > SMALL_JOBS
+    differs = FLOW in goal.objectives or (is_large and IMBALANCE in goal.objectives)
+    return differs and not isinstance(method, UsersOwn) and method.key == GRAPH.key
 
 
 def _timeout(method: Method, time_limit: float | None, case: Case) -> float:

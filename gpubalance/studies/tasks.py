@@ -17,8 +17,8 @@ from gpubalance.methods.registry import Method
 from gpubalance.methods.result_builder import library_versions
 from gpubalance.methods.users_own import Caller, cpu_clock
 from gpubalance.methods.warm_up import warm_up_graph
-from gpubalance.references.front import survey
 from gpubalance.references.prover import Prover
+from gpubalance.references.survey import survey
 from gpubalance.schedules.bound import undominated
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import Goal
@@ -70,12 +70,13 @@ class Run:
 
 @dataclass(frozen=True)
 class Reference:
-    """Bounds and good schedules for one instance, found without the methods under study."""
+    """Bounds and good schedules for one instance, found without the schedules under study."""
 
     key: str
     instance: Instance
     metrics: Goal
     budget: Budget
+    makespans: Sequence[float] = ()  # of the study's runs
 
     @property
     def timeout(self) -> float:
@@ -85,7 +86,8 @@ class Reference:
         warm_up_graph()
 
     def perform(self, caller: Caller) -> Record:
-        survey(prover := Prover(self.instance), self.metrics, self.budget.restarted())
+        prover = Prover(self.instance)
+        survey(prover, self.metrics, self.makespans, self.budget.restarted())
         return {
             "name": self.instance.name,
             "metrics": list(self.metrics.objectives),
@@ -94,7 +96,7 @@ class Reference:
             "proven_by": library_versions()["gpubalance"],
             "known": [
                 values | {"placements": [*map(placement_entry, to_schedule(self.instance, plan))]}
-                for values, plan in prover.store.checked
+                for values, plan in prover.store.undominated()
                 if plan
             ],
         }

@@ -16,8 +16,9 @@ from gpubalance.heuristics.graph.tuning import Recipe
 from gpubalance.instances.arrays import Arrays
 from gpubalance.models.bounds.price_search import TimePrices
 from gpubalance.models.bounds.time_prices import prices_in
+from gpubalance.models.windows import flow_horizon
 from gpubalance.schedules.budget import Budget
-from gpubalance.schedules.goal import FLOW, MAKESPAN
+from gpubalance.schedules.goal import FLOW
 from gpubalance.schedules.placement.earliest_end import (
     Preference,
     new_draft,
@@ -25,7 +26,6 @@ from gpubalance.schedules.placement.earliest_end import (
     place_earliest,
 )
 from gpubalance.schedules.placement.given_nodes import start_in_order
-from gpubalance.schedules.placement.timeline import NEVER
 from gpubalance.schedules.plan import Plan, ends
 
 _BARRED = 1e15  # ticks, for a class on which a job would be far too dear
@@ -34,11 +34,10 @@ _BARRED = 1e15  # ticks, for a class on which a job would be far too dear
 def construct_for_flow(improvement: Improvement, budget: Budget) -> None:
     """Offers each schedule. The incumbent must have a plan."""
     incumbent, arrays, pace = improvement.incumbent, improvement.arrays, Pace(budget)
-    cap = incumbent.caps(FLOW).get(MAKESPAN)
-    prices = prices_in(incumbent.store, cap)
+    prices = prices_in(incumbent.store, incumbent.caps(FLOW))
     if not (prices and prices.tariff.prices.any()):
         return incumbent.offer(_short_jobs_first(improvement))
-    guide = _Guide(improvement, prices, min(arrays.ticks(cap), NEVER) if cap else NEVER)
+    guide = _Guide(improvement, prices, flow_horizon(arrays, incumbent.caps(FLOW)))
     recipes, best = [Recipe(matches=False), Recipe(matches=True)], (np.inf, Recipe(False))
     for _ in range(tuning.MOST_CONSTRUCTIONS):
         seeds = improvement.random.randint(2**31, size=len(recipes))
@@ -72,8 +71,8 @@ class _Guide:
         jitter = tuning.FLOW_JITTER * np.random.RandomState(seed).standard_normal(arrays.jobs)
         time = self.start + (recipe.lead + jitter) * self.duration
         if recipe.matches:
-            horizon, wishes = min(self.target, arrays.serial_horizon), self._wishes(recipe, time)
-            state = new_matching(arrays, draft, np.arange(arrays.jobs), wishes, horizon)
+            wishes = self._wishes(recipe, time)
+            state = new_matching(arrays, draft, np.arange(arrays.jobs), wishes, self.target)
             if not match_all(draft, state, budget):
                 return None
         left = np.flatnonzero(draft.plan.node[arrays.first_slot[:-1]] < 0)

@@ -106,20 +106,8 @@ def _lower(improvement: Improvement, objective: str, opening: Plan, budget: Budg
             aim = Aim(objective, tuning.POLISH)
     elif objective == FLOW:
         busy_time.prove(incumbent, budget)
-        time_prices.prove(
-            incumbent,
-            budget.share(
-                tuning.PRICES_SHARE, improvement.arrays.jobs * tuning.PRICES_SECONDS_PER_JOB
-            ),
-        )
-        construct_for_flow(
-            improvement,
-            budget.share(
-                tuning.SMALL_CONSTRUCTION_SHARE
-                if improvement.small
-                else tuning.FLOW_CONSTRUCTION_SHARE
-            ),
-        )
+        time_prices.prove(incumbent, budget.share(tuning.PRICES_SHARE))
+        construct_for_flow(improvement, budget.share(tuning.FLOW_CONSTRUCTION_SHARE))
     assert incumbent.plan
     start = opening if objective == MAKESPAN == incumbent.goal.objectives[0] else incumbent.plan
     improvement.lower(aim, start, budget, partial(incumbent.settled, objective))

@@ -82,6 +82,16 @@ class IntervalModel:
             for weight, capacity in plain_shares(arrays, arrays.node_class[node]):
                 self._add_cumulative(runs, weight, capacity)
 
+    def add_windows(self, first: np.ndarray, last: np.ndarray) -> None:
+        """[job, class] Each job starts within these times, which agree among a type's classes."""
+        example = {gpu_type: c for c, gpu_type in enumerate(self.arrays.class_type.tolist())}
+        for (job, gpu_type), chosen in self.of_type.items():
+            low, high = (int(time[job, example[gpu_type]]) for time in (first, last))
+            if low > high:
+                self.model.add(chosen == 0)
+            else:
+                self.model.add_linear_constraint(self.start[job], low, high).only_enforce_if(chosen)
+
     def add_devices(self) -> None:
         """Where a fraction may run, each job picks its devices, and each has its own limits."""
         arrays = self.arrays

@@ -87,6 +87,8 @@ def _build(
     if with_times:
         built.add_times()
         built.add_devices()
+        if stage.windows:
+            built.add_windows(*(time - frame.moved[:, None] for time in stage.windows))
     built.break_symmetry()
     for name, cap in stage.caps.items():
         if name != MAKESPAN:  # which is the horizon
