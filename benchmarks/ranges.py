@@ -3,13 +3,14 @@
 GPUBALANCE_DATA=FOLDER python -m benchmarks.ranges [PART ...]
 """
 
+import sys
 import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
 
 import gpubalance as gb
-from benchmarks.suite import DATA
+from benchmarks.suite import DATA, known, large
 
 _BASELINES = ["lpt", "best-fit", "round-robin"]
 _LOAD = 0.9

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpubalance.instances.arrays import Arrays
+from gpubalance.models.windows import Windows
 from gpubalance.schedules.plan import Plan
 
 
@@ -19,6 +20,7 @@ class Frame:
     arrays: Arrays  # with the releases moved
     latest_end: np.ndarray  # [job] moved as well
     moved: np.ndarray  # [job] by how many ticks
+    windows: Windows | None  # moved as well
 
     @property
     def horizon(self) -> int:
@@ -36,7 +38,7 @@ class Frame:
         return plan._replace(start=plan.start + self.moved)
 
 
-def framed(arrays: Arrays, latest_end: np.ndarray) -> Frame:
+def framed(arrays: Arrays, latest_end: np.ndarray, windows: Windows | None = None) -> Frame:
     """For deadlines that each job can meet on its own."""
     in_time = arrays.release[:, None] + arrays.duration <= latest_end[:, None]
     longest = (arrays.duration * in_time).max(axis=1)
@@ -47,7 +49,8 @@ def framed(arrays: Arrays, latest_end: np.ndarray) -> Frame:
         wave_end = release.max() + longest[wave].sum()
         latest_end[wave] = np.minimum(latest_end[wave], wave_end) - moved[wave]
         taken = latest_end[wave].max()
-    return Frame(replace(arrays, release=arrays.release - moved), latest_end, moved)
+    windows = windows and Windows(windows.first - moved[:, None], windows.last - moved[:, None])
+    return Frame(replace(arrays, release=arrays.release - moved), latest_end, moved, windows)
 
 
 def _waves(release: np.ndarray, longest: np.ndarray) -> list[list[int]]:

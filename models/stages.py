@@ -41,10 +41,11 @@ class Stage:
 
     def frame(self) -> Frame | None:
         """What a model is built on, or None if some job cannot meet the caps even on its own."""
-        arrays, latest_end = self.arrays, self._latest_ends()
+        arrays, windows = self.arrays, self._windows()
+        latest_end = self._latest_ends(windows)
         if (arrays.release + arrays.fastest > latest_end).any():
             return None
-        return framed(arrays, latest_end)
+        return framed(arrays, latest_end, windows)
 
     def least_makespan(self, frame: Frame) -> int:
         """In the frame's ticks, from the bounds that are known."""
@@ -66,15 +67,12 @@ class Stage:
             require_possible(Bound(self.objective, math.inf, self.argument))
         self.prove(math.inf)
 
-    @cached_property
-    def windows(self) -> Windows | None:
+    def _windows(self) -> Windows | None:
         """When jobs start in the best schedules, if flow is limited and has prices over time."""
-        priced = priced_starts_in(self.incumbent.store, self.caps)
-        return (
-            priced.windows(self.arrays, self._most_flow) if priced and FLOW in self._most else None
-        )
+        priced, is_limited = priced_starts_in(self.incumbent.store, self.caps), FLOW in self._most
+        return priced.windows(self.arrays, self._most_flow) if priced and is_limited else None
 
-    def _latest_ends(self) -> np.ndarray:
+    def _latest_ends(self, windows: Windows | None) -> np.ndarray:
         """[job] In some best schedule it ends by this tick."""
         arrays, horizon = self.arrays, flow_horizon(self.arrays, self._most)
         if FLOW not in self._most:
@@ -82,15 +80,15 @@ class Stage:
         # The other jobs take at least their fastest durations, which leaves this much to spare.
         spare = self._most_flow - (arrays.flow_weight * arrays.fastest).sum()
         by_flow = arrays.release + arrays.fastest + spare / arrays.flow_weight * (1 + 1e-9) + 1
-        if self.windows:
-            is_open = arrays.eligible & (self.windows.first <= self.windows.last)
-            by_prices = (self.windows.last + arrays.duration).max(axis=1, where=is_open, initial=0)
+        if windows:
+            is_open = arrays.eligible & (windows.first <= windows.last)
+            by_prices = (windows.last + arrays.duration).max(axis=1, where=is_open, initial=0)
             by_flow = np.minimum(by_flow, by_prices)
         return np.clip(by_flow, 0, horizon).astype(np.int64)
 
-    @cached_property
+    @property
     def _most(self) -> dict[str, float]:
-        """The caps, and for the objective the best value known when the stage began."""
+        """The caps, and for the objective the best value known."""
         most = dict(self.caps)
         for values in (self.incumbent.values, self._serial_values):
             if self.objective in values:

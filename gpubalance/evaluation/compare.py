@@ -23,7 +23,7 @@ from gpubalance.methods.built_in import BuiltIn
 from gpubalance.methods.result_builder import build_result
 from gpubalance.methods.users_own import UsersOwn, ask_once, source_file
 from gpubalance.references.band import band_of
-from gpubalance.references.curve import fill_curve, step_seconds, try_exact_front
+from gpubalance.references.curve import fill_curve, knee_caps, step_seconds, try_exact_front
 from gpubalance.references.gaps import with_gaps
 from gpubalance.references.prover import Prover
 from gpubalance.references.strategy import (
@@ -108,6 +108,7 @@ def compare_rows(
         if arrivals_decide(instance, store.best_known(MAKESPAN, {})):
             shown = list(dict.fromkeys([*shown, FLOW, "waiting"]))
         makespans = [result.metrics[MAKESPAN] for result in results.values() if result.metrics]
+        makespans += knee_caps(store, makespans) * (with_curve and len(instance.jobs) > EASY_JOBS)
         for_curve = _seconds_for_curve(instance, budget) * with_curve
         for_gaps = budget.share(1, budget.remaining - for_curve)
         prover.narrow_gaps(

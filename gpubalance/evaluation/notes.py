@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gpubalance.evaluation.wording import RANGE, scope_text
 from gpubalance.instances.instance import Instance, eligibility_of
+from gpubalance.models.bounds.balance import is_solved
 from gpubalance.schedules.goal import IMBALANCE, MAKESPAN, OBJECTIVES
 from gpubalance.schedules.metrics import longest_job
 from gpubalance.schedules.result import Result, bound_text, number
@@ -24,7 +25,7 @@ def write_notes(
     notes = [line for name in shown if name != IMBALANCE for line in _on_bound(store, name)]
     if not all(gap.proven for result in results for gap in result.gaps.values()):
         notes.append(RANGE)
-    notes += _on_scopes(results)
+    notes += _on_scopes(store, results)
     notes += _on_weak_instance(instance, store.best_known(MAKESPAN, {}))
     if any(result.online for result in results):
         notes.append("* online: it does not see the future, while the bounds do.")
@@ -45,9 +46,9 @@ def _on_bound(store: Store, name: str) -> Iterator[str]:
             yield f"The least {name} is {number(best)}, proven by {bound.argument}."
 
 
-def _on_scopes(results: Sequence[Result]) -> Iterator[str]:
+def _on_scopes(store: Store, results: Sequence[Result]) -> Iterator[str]:
     """The bounds that speak of other schedules than a gap's definition does."""
-    wider = [result.method for result in results if _has_wider_imbalance_bound(result)]
+    wider = [r.method for r in results if _has_wider_imbalance_bound(store, r)]
     if wider:
         yield f"The imbalance bound covers slower schedules too, so it may be weak: {', '.join(wider)}."
     for name in OBJECTIVES:
@@ -59,9 +60,11 @@ def _on_scopes(results: Sequence[Result]) -> Iterator[str]:
             yield f"The {name} gap is only among {listed}."
 
 
-def _has_wider_imbalance_bound(result: Result) -> bool:
+def _has_wider_imbalance_bound(store: Store, result: Result) -> bool:
     gap = result.gaps.get(IMBALANCE)
-    return gap is not None and not gap.proven and gap.caps.get(MAKESPAN) != result.makespan
+    if gap is None or gap.proven or is_solved(store, result.metrics[MAKESPAN]):
+        return False
+    return gap.caps.get(MAKESPAN) != result.makespan
 
 
 def _methods_by(remarks: Iterable[tuple[str, Result]]) -> dict[str, str]:

@@ -16,7 +16,7 @@ from gpubalance.instances.errors import MethodError
 from gpubalance.instances.generators import generate
 from gpubalance.methods.isolation import Child, Send
 from gpubalance.schedules.budget import Budget, cores
-from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN, Goal
+from gpubalance.schedules.goal import DEFAULT_OBJECTIVE, FLOW, MAKESPAN, Goal
 from gpubalance.schedules.incumbent import Incumbent
 from gpubalance.schedules.plan import Plan
 from gpubalance.schedules.store import Store
@@ -72,7 +72,7 @@ def _compile_balance_and_flow() -> None:
     from gpubalance.models.bounds import balance, energy, time_prices
     from gpubalance.schedules.placement.packed import pack
 
-    incumbent, budget = _sample("mixed", 1, 1, (FLOW,)), Budget(iterations=1)
+    incumbent, budget = _sample("mixed", 1, 1, FLOW), Budget(iterations=1)
     arrays, lp = incumbent.arrays, balance.balance_by(incumbent.store, None, budget)
     Assignment(arrays, pack(arrays), lp, None).levelled(budget, seed=0)
     energy.prove(incumbent, budget)
@@ -92,11 +92,9 @@ def _compile_exchanges(send: Send) -> None:
         improvement.lower(Aim(MAKESPAN), _ONE_JOB, Budget(iterations=1), lambda: False)
 
 
-def _sample(
-    family: str, jobs: int, nodes: int, objectives: tuple[str, ...] = (MAKESPAN, IMBALANCE)
-) -> Incumbent:
+def _sample(family: str, jobs: int, nodes: int, objective: str = DEFAULT_OBJECTIVE) -> Incumbent:
     arrays = arrays_of(generate(family, jobs=jobs, nodes=nodes))
-    return Incumbent(Store(arrays), Goal(objectives))
+    return Incumbent(Store(arrays), Goal.parse(objective))
 
 
 @contextmanager

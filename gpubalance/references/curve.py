@@ -7,7 +7,7 @@ from itertools import pairwise
 from gpubalance.references.band import band_of, is_closed
 from gpubalance.references.front import walk_front
 from gpubalance.references.prover import Prover
-from gpubalance.references.strategy import BOUND_ONLY, LADDER, shares_for_schedule
+from gpubalance.references.strategy import BOUND_ONLY, KNEE, LADDER, shares_for_schedule
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import IMBALANCE, MAKESPAN, Goal
 from gpubalance.schedules.store import Store
@@ -20,6 +20,13 @@ def ladder_of_caps(store: Store) -> list[float]:
     if best == math.inf:
         return []
     return sorted({best, *(arrays.time(arrays.ticks(best * factor)) for factor in LADDER[1:])})
+
+
+def knee_caps(store: Store, makespans: Sequence[float]) -> list[float]:
+    """A cap where the front bends, unless one of these is near it: the picture would miss the bend."""
+    low, middle, high = (factor * store.best_known(MAKESPAN, {}) for factor in KNEE)
+    is_missing = makespans and not any(low <= makespan <= high for makespan in makespans)
+    return [store.arrays.time(store.arrays.ticks(middle))] if is_missing else []
 
 
 def step_seconds(jobs: int) -> float:

@@ -19,7 +19,7 @@ from gpubalance.schedules.budget import Budget, silent
 from gpubalance.schedules.goal import Goal
 from gpubalance.schedules.incumbent import Incumbent
 from gpubalance.schedules.plan import to_plan, to_schedule
-from gpubalance.schedules.result import Result
+from gpubalance.schedules.result import Result, number
 from gpubalance.schedules.store import Store
 
 
@@ -78,7 +78,8 @@ class Prover:
         incumbent, objective = Incumbent(self.store, goal), goal.objectives[0]
         if incumbent.optimal:
             return True
-        budget.progress(f"narrowing {objective}")
+        cap = "" if goal.max_makespan is None else f" at makespan {number(goal.max_makespan)}"
+        budget.progress(f"narrowing {objective}{cap}")
         has_schedule = incumbent.plan is not None
         shares = shares or strategy.shares_for_bound(self.store.arrays, objective, has_schedule)
         try:

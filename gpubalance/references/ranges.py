@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from gpubalance.references.strategy import WIDE_RANGE
+from gpubalance.heuristics.graph.tuning import TIGHTEST_CAP
+from gpubalance.references.strategy import TIGHT_CAP_WEIGHT, WIDE_RANGE
 from gpubalance.schedules.bound import rules_out
 from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN, Goal
 from gpubalance.schedules.store import Store
@@ -36,4 +37,6 @@ def time_weight(store: Store, goal: Goal, shown: Goal) -> float:
         store.best_known(objective, goal.caps),
     )
     width = best - least if objective == IMBALANCE else best / least - 1 if least else math.inf
-    return math.sqrt(min(width / WIDE_RANGE[objective], 1))
+    tight_cap = TIGHTEST_CAP * float(store.bound(MAKESPAN, {}) or 0)
+    is_tight = objective == IMBALANCE and (goal.max_makespan or math.inf) < tight_cap
+    return math.sqrt(min(width / WIDE_RANGE[objective], 1)) * (TIGHT_CAP_WEIGHT if is_tight else 1)

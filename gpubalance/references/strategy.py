@@ -106,6 +106,12 @@ RULE_SHARE = 0.25  # at least, since a rule has nothing to show until it ends
 # Among several ranges. Each gets an equal part of the first round, and then a part by its width.
 ROUND_SHARES = (0.25, 1.0, 1.0)  # the last only gets what the second leaves
 WIDE_RANGE = {MAKESPAN: 0.1, FLOW: 0.1, IMBALANCE: 0.2}  # a wider one gets no more time than this
+TIGHT_CAP_WEIGHT = 0.4  # next to the least makespan, time narrows the imbalance little
+KNEE = (
+    1.02,
+    1.045,
+    1.07,
+)  # `compare` searches under the middle cap if no row ends between the others
 CHECKS_PER_SEARCH = 4  # a search must get this many times as long as its schedule takes to check
 FRONT_POINT_SHARE = 0.5
 # Caps for a band, as multiples of the best makespan. The least imbalance falls fastest at first.

@@ -43,13 +43,18 @@ def balance_by(store: Store, horizon: int | None, budget: Budget) -> Balance:
     return store.once((Balance, horizon), budget, solve)
 
 
+def is_solved(store: Store, cap: float) -> bool:
+    """Whether the LP was solved under this very cap, even if it proved no more than without."""
+    return (Balance, store.arrays.ticks(cap)) in store.lps
+
+
 def solve_balance(
     arrays: Arrays, horizon: int | None, rows: list[Row], budget: Budget, rounds: int = _ROUNDS
 ) -> Balance:
     """Balance favours other classes than speed does, so it may break rows that `rows` lacks."""
     allowed = arrays.eligible if horizon is None else arrays.ending_by(horizon)
     loads, weights = _load_rows(arrays), [1.0] * (2 * arrays.resources)
-    prices, broken = np.zeros(0), []
+    prices, broken = np.zeros(0), list[Row]()
     for rounds_left in reversed(range(rounds)):
         rows = rows + broken
         every_row = loads + [_within(row, horizon or 1) for row in rows]

@@ -70,8 +70,8 @@ class Shoppers:
         modes, weight = map(np.concatenate, zip(*shares, strict=True))
         matrix = sparse.csc_array((weight, modes, first), (len(self.modes), len(shares))).tocsr()
         matrix.eliminate_zeros()
-        unsigned = (indices.astype(np.uint32) for indices in (matrix.indptr, matrix.indices))
-        return Weights(*unsigned, matrix.data, len(shares))
+        starts, columns = matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32)
+        return Weights(starts, columns, matrix.data, len(shares))
 
     def answer(self, tariff: Tariff, priced: Weights, measured: Weights | None = None) -> Answer:
         """`priced` is of the tariff's shares. So is the use, unless others are to be measured."""
@@ -84,7 +84,8 @@ class Shoppers:
             offers = new_offers(2 * len(moments) * int(self.jobs["modes"].max()))
             return shop(market, usage, offers, first, last), usage.slope
 
-        steps, slope = map(sum, zip(*self._map(shop_for, self._cuts, self._cuts[1:]), strict=False))
+        parts = list(self._map(shop_for, self._cuts, self._cuts[1:]))
+        steps, slope = sum(steps for steps, _ in parts), np.sum([slope for _, slope in parts], 0)
         use = np.cumsum(slope[::-1], axis=0)[-2:0:-1]
         least, soft, capacity = (
             market.jobs["least"].sum(),

@@ -87,8 +87,8 @@ def _build(
     if with_times:
         built.add_times()
         built.add_devices()
-        if stage.windows:
-            built.add_windows(*(time - frame.moved[:, None] for time in stage.windows))
+        if frame.windows:
+            built.add_windows(*frame.windows)
     built.break_symmetry()
     for name, cap in stage.caps.items():
         if name != MAKESPAN:  # which is the horizon
