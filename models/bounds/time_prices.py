@@ -43,14 +43,14 @@ def prove(incumbent: Incumbent, budget: Budget) -> None:
                 break
             found = search.next_stage(found, budget)
     if len(found.modes.job) <= _MOST_PRUNED_MODES:
-        store.lps[PricedStarts, horizon] = _priced_starts(found)
+        store.lps[PricedStarts, horizon] = priced_starts(found)
 
 
 def prices_in(store: Store, caps: Mapping[str, float]) -> TimePrices | None:
     return store.lps.get((TimePrices, flow_horizon(store.arrays, caps)))
 
 
-def _priced_starts(found: TimePrices) -> PricedStarts:
+def priced_starts(found: TimePrices) -> PricedStarts:
     modes, tariff, answer = found.modes, found.tariff, found.answer
     paid = np.zeros((len(modes.job), len(tariff.moments)))
     for share, of_share in zip(tariff.shares, tariff.paid.T, strict=True):

@@ -33,6 +33,7 @@ TIGHT = [
     # The larger node's load is at most 1/2 and the smaller one's 0, over an even load of 2/5.
     ("balance:prove", "imbalance", [node(gpu=4), ONE_GPU], [job(1, gpu=2), job(1)], 1.25),
     ("busy_time:prove", "flow", [ONE_GPU], [job(d, gpu=1) for d in (1, 2, 3)], 10 / 3),
+    ("time_prices:prove", "flow", TWO_TYPES, [job({"A": 2, "B": 3}, gpu=1)] * 3, 3),
     # The LP would put a sliver of each job on the slow node.
     ("slow_placements:prove", "makespan", TWO_TYPES, [job({"A": 10, "B": 50}, gpu=1)] * 3, 30),
     ("configurations:prove", "makespan", [node(**{f"r{i}": 1 for i in range(5)})], RING, 6),

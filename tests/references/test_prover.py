@@ -1,7 +1,7 @@
 """The prover and its store, through `bound`, `compare` and `pareto`."""
 
 from collections import Counter
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -16,7 +16,9 @@ from gpubalance.models.bounds import balance, energy
 from gpubalance.references import strategy
 from gpubalance.references.gaps import gap_of
 from gpubalance.references.prover import Prover
+from gpubalance.references.ranges import ranges_to_narrow, time_weight
 from gpubalance.schedules.budget import Budget
+from gpubalance.schedules.goal import OBJECTIVES, Goal
 from gpubalance.schedules.store import Store
 from tests import brute_force
 from tests.helpers import incumbent_for, instance_of, job, node, solve
@@ -85,12 +87,12 @@ def test_a_front_that_is_out_of_reach_says_so_and_keeps_what_it_found():
 def test_a_comparison_solves_each_lp_once(monkeypatch):
     warm_up_graph()
     instance, solved = gb.generate("mixed", jobs=7, nodes=3, seed=1), Counter()
-    solve_energy, solve_balance = energy.solve_energy, balance._bound
+    solve_energy, solve_balance = energy.solve_energy, balance.solve_balance
     monkeypatch.setattr(
         energy, "solve_energy", lambda *given: solved.update(["energy"]) or solve_energy(*given)
     )
     monkeypatch.setattr(
-        balance, "_bound", lambda *given: solved.update([given[2]]) or solve_balance(*given)
+        balance, "solve_balance", lambda *given: solved.update([given[1]]) or solve_balance(*given)
     )
     gb.compare(instance, ["cpsat", "graph", "graph", "lpt"], time_limit=3600)
     assert {"energy", None} < set(solved)
@@ -113,6 +115,28 @@ def test_a_row_sees_no_schedule_or_proof_of_another():
     comparison = gb.compare(instance, [best, "cpsat", "milp", "lpt"], time_limit=3600)
     assert comparison["lpt"].imbalance > best.imbalance
     assert not {"cpsat", "integer assignment"} & {b.argument for b in comparison["milp"].bounds}
+
+
+def test_the_best_known_under_each_cap_is_not_merely_the_method_under_test():
+    instance = gb.generate("mixed", jobs=150, nodes=9, seed=3)
+    prover, results = Prover(instance), [solve(instance, each) for each in ("lpt", "best-fit")]
+    for result in results:
+        prover.learn(result)
+    prover.narrow_gaps(Goal(OBJECTIVES), [r.makespan for r in results], Budget(iterations=4000))
+    for result, objective in product(results, OBJECTIVES):
+        gap = gap_of(prover.store, objective, result.metrics)
+        assert gap.to_best_known > 0.6 * gap.to_bound > 0, (result.method, objective)
+
+
+def test_time_goes_to_the_widest_range_and_none_to_a_closed_one():
+    store, shown = Store(arrays_of(instance_of([node(gpu=1)], [job(gpu=1)]))), Goal(OBJECTIVES)
+    store.add({"makespan": 100, "imbalance": 0.5, "flow": 50})
+    store.add({"makespan": 200, "imbalance": 0.11, "flow": 50})
+    for objective, value in {"makespan": 99, "imbalance": 0.1, "flow": 50}.items():
+        store.prove(gb.Bound(objective, value, "given"))
+    weights = [time_weight(store, goal, shown) for goal in ranges_to_narrow(shown, [200, 150, 98])]
+    makespan, flow, uncapped, impossible, wide, narrow = weights
+    assert wide > makespan > narrow > flow == uncapped == impossible == 0
 
 
 def wishful(incumbent, budget):

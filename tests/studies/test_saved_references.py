@@ -9,7 +9,8 @@ import pytest
 
 import gpubalance as gb
 from gpubalance.methods.users_own import Caller
-from gpubalance.studies import runner
+from gpubalance.schedules.budget import Budget
+from gpubalance.studies import dossiers, fingerprints, runner
 from gpubalance.studies.tasks import Reference, Run
 from tests.helpers import instance_of, job, node
 
@@ -241,6 +242,28 @@ def test_released_runs_are_what_this_version_would_find():
     released("small")
     columns, fresh = ["makespan", "imbalance", "flow"], gb.gate("study.toml").study.runs
     pd.testing.assert_frame_equal(fresh[columns], pd.read_csv("study/runs.csv")[columns])
+
+
+@pytest.mark.parametrize(("objective", "again"), [("makespan", 0), ("flow", 1)])
+def test_released_runs_of_graph_are_not_taken_over_where_it_has_changed(
+    saved, write, monkeypatch, objective, again
+):
+    write("study.toml", STUDY.replace('"makespan"', f'"{objective}"'))
+    with monkeypatch.context() as first_release:
+        first_release.setattr(
+            fingerprints, "package_fingerprint", lambda: fingerprints._FIRST_RELEASE
+        )
+        assert study().performed == 2
+    assert study().performed == again
+
+
+def test_a_fresh_reference_searches_under_the_makespan_of_each_run(write, monkeypatch, performed):
+    gb.generate("mixed", jobs=120, nodes=9, seed=3).save("instance.json")
+    write("study.toml", 'methods = ["lpt", "best-fit"]\n[[instances]]\nfiles = "instance.json"')
+    monkeypatch.setattr(dossiers, "Budget", lambda *_, **__: Budget(10**6, iterations=4000))
+    runs = study().runs
+    assert performed == [Run, Run, Reference]
+    assert (runs["imbalance_gap_to_best_known"] > 0.7 * runs["imbalance_gap"]).all()
 
 
 def test_a_released_bound_past_the_safe_magnitudes_is_proven_again(performed):

@@ -1,0 +1,65 @@
+"""`graph` on the imbalance of instances too large for its exact search."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gpubalance as gb
+from gpubalance.heuristics.graph.bands import bands
+from gpubalance.heuristics.graph.lessons import learned_rows
+from gpubalance.instances.arrays import arrays_of
+from gpubalance.schedules.budget import Budget
+from gpubalance.schedules.plan import to_plan
+from tests.helpers import instance_of, job, node, solve
+
+
+def balanced(instance, cap=None, iterations=2000, **options):
+    return solve(
+        instance, "graph", objective="imbalance", max_makespan=cap, iterations=iterations, **options
+    )
+
+
+@pytest.mark.parametrize("family", ["mixed", "training", "shared", "gang"])
+def test_with_no_cap_it_comes_near_the_bound(family):
+    result = balanced(gb.generate(family, jobs=300, nodes=12, seed=7))
+    assert result.imbalance - result.bound < 0.1
+
+
+@pytest.mark.parametrize("family", ["mixed", "training", "gang"])
+def test_it_comes_near_the_bound_at_the_makespan_of_lpt(family):
+    instance = gb.generate(family, jobs=300, nodes=12, seed=7)
+    lpt = solve(instance, "lpt")
+    result = balanced(instance, lpt.makespan)
+    assert result.makespan <= lpt.makespan
+    assert result.imbalance - result.bound < 0.2 < lpt.imbalance - result.imbalance
+
+
+@pytest.mark.parametrize("objective", ["imbalance", "flow"])
+def test_a_search_repeats_on_any_number_of_cores(objective):
+    instance = gb.generate("gang", jobs=150, nodes=12, seed=2)
+    options = {"objective": objective, "max_makespan": solve(instance, "lpt").makespan}
+    one, many = (solve(instance, "graph", workers=count, **options) for count in (1, 3))
+    assert (list(one.schedule), one.bound) == (list(many.schedule), many.bound)
+
+
+def test_nodes_without_a_resource_do_not_count_in_its_range():
+    cluster = [node(gpu=4, cpu=8)] * 3 + [node(gpu=0, cpu=8)] * 3
+    batch = [job(1 + index % 5, gpu=index % 2, cpu=1) for index in range(120)]
+    assert balanced(instance_of(cluster, batch), iterations=200).imbalance < 1e-6
+
+
+def test_a_row_is_learned_from_jobs_that_waste_the_room_beside_them():
+    instance = instance_of([node(gpu=10)], [job(10, gpu=6)] * 3)
+    arrays, plan = arrays_of(instance), to_plan(instance, solve(instance, "lpt").schedule)
+    (row,) = learned_rows(arrays, plan, arrays.ticks(20), Budget())
+    assert row.work.sum() == pytest.approx(arrays.ticks(30), rel=0.02)
+    assert learned_rows(arrays, plan, arrays.ticks(30), Budget()) == []
+
+
+@given(st.lists(st.floats(0, 1e6), min_size=3, max_size=3), st.floats(0.1, 30))
+def test_the_loads_pass_a_band_by_its_width_in_all(loads, jobs_wide):
+    arrays = arrays_of(instance_of([node(gpu=2)] * 3, [job(gpu=1)] * 5))
+    (band,) = bands(arrays, load := np.array(loads)[:, None], jobs_wide)
+    excess = [np.maximum(side, 0).sum() for side in (load - band["high"], band["low"] - load)]
+    assert excess == pytest.approx([band["width"]] * 2)
