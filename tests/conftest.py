@@ -41,3 +41,11 @@ def write(tmp_path):
         return path
 
     return write_file
+
+
+@pytest.fixture
+def without_solvers(monkeypatch):
+    """The prover's table without the arguments that would take minutes on a large instance."""
+    from gpubalance.references import strategy
+
+    monkeypatch.setattr(strategy, "ARGUMENTS", [a for a in strategy.ARGUMENTS if not a.solver])

@@ -29,6 +29,11 @@ def _has_few_jobs_on_equal_nodes(arrays: Arrays) -> bool:
     return arrays.classes == 1 and arrays.jobs <= 150 and arrays.resources > 0
 
 
+def _has_few_jobs(arrays: Arrays) -> bool:
+    """From 100 jobs on, whole jobs add nothing to the balance LP."""
+    return arrays.jobs < 100 and _has_few_edges(arrays)
+
+
 def _has_few_edges(arrays: Arrays) -> bool:
     """Beyond this, whole jobs add nothing to the LP in any time that people wait."""
     return arrays.eligible.sum(axis=0) @ arrays.class_size <= 6000
@@ -43,7 +48,8 @@ ARGUMENTS = [
     Argument("slow_placements:prove", (MAKESPAN,), "ladder", 0.2),
     Argument("configurations:prove", (MAKESPAN,), "ladder", 0.8, "cpsat", _has_few_jobs_on_equal_nodes),
     Argument("subsets:prove_by_cpsat", (MAKESPAN,), "ladder", 0.5, "cpsat"),
-    Argument("assignment:prove", (MAKESPAN, IMBALANCE), "ladder", 1.0, "cpsat", _has_few_edges),
+    Argument("assignment:prove", (IMBALANCE,), "ladder", 1.0, "cpsat", _has_few_jobs),
+    Argument("assignment:prove", (MAKESPAN,), "ladder", 1.0, "cpsat", _has_few_edges),
     Argument("subsets:prove_by_milp", (MAKESPAN,), "model", 0.5, "milp"),
 ]  # fmt: skip
 

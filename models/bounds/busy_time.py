@@ -34,7 +34,7 @@ def _fastest_runs(arrays: Arrays) -> Bound:
 
 def _busy_time(arrays: Arrays, energy: Energy) -> Bound:
     stay = least_stays(arrays, energy)
-    latest = (arrays.release + stay).max() + arrays.fastest.max()
+    latest = float((arrays.release + stay).max() + arrays.fastest.max())
     ticks = float((arrays.flow_weight * stay).sum()) - _FLOAT_MARGIN * (arrays.jobs + 100) * latest
     return Bound(FLOW, max(ticks, 0.0) * arrays.tick_length, "mean busy time")
 

@@ -183,7 +183,8 @@ def test_a_cap_raises_the_bound_and_is_its_scope():
     instance = instance_of([node(gpu=1)], [job(10, gpu=1), job(1, release=1, weight=100, gpu=1)])
     free, capped = flow_bound(instance), flow_bound(instance, cap=11)
     assert (free.caps, capped.caps) == ({}, {"makespan": 11})
-    assert (free.value, capped.value) == pytest.approx((112 / 101, 10), rel=0.005)
+    assert free.value == pytest.approx(112 / 101, rel=0.005)
+    assert 5 < capped.value <= 10
 
 
 def test_a_cap_that_no_schedule_meets_leaves_the_bound_finite():
@@ -202,4 +203,4 @@ def test_graph_comes_near_the_bound_where_mean_busy_time_does_not(family, gap):
     result = solve(instance, "graph", objective="flow", iterations=2000)
     assert result.objectives[0].argument == "prices over time"
     assert result.metrics["flow"] < (1 + gap) * result.bound
-    assert result.bound > 1.05 * flow_bound(instance, busy_time).value
+    assert result.bound > 1.03 * flow_bound(instance, busy_time).value

@@ -117,7 +117,7 @@ def test_a_row_sees_no_schedule_or_proof_of_another():
     assert not {"cpsat", "integer assignment"} & {b.argument for b in comparison["milp"].bounds}
 
 
-def test_the_best_known_under_each_cap_is_not_merely_the_method_under_test():
+def test_the_best_known_under_each_cap_is_not_merely_the_method_under_test(without_solvers):
     instance = gb.generate("mixed", jobs=150, nodes=9, seed=3)
     prover, results = Prover(instance), [solve(instance, each) for each in ("lpt", "best-fit")]
     for result in results:

@@ -248,7 +248,7 @@ def test_released_runs_are_what_this_version_would_find():
 def test_released_runs_of_graph_are_not_taken_over_where_it_has_changed(
     saved, write, monkeypatch, objective, again
 ):
-    write("study.toml", STUDY.replace('"makespan"', f'"{objective}"'))
+    write("study.toml", STUDY.replace('"makespan"', f'"{objective}"').replace("references =", "#"))
     with monkeypatch.context() as first_release:
         first_release.setattr(
             fingerprints, "package_fingerprint", lambda: fingerprints._FIRST_RELEASE
@@ -257,7 +257,9 @@ def test_released_runs_of_graph_are_not_taken_over_where_it_has_changed(
     assert study().performed == again
 
 
-def test_a_fresh_reference_searches_under_the_makespan_of_each_run(write, monkeypatch, performed):
+def test_a_fresh_reference_searches_under_the_makespan_of_each_run(
+    write, monkeypatch, performed, without_solvers
+):
     gb.generate("mixed", jobs=120, nodes=9, seed=3).save("instance.json")
     write("study.toml", 'methods = ["lpt", "best-fit"]\n[[instances]]\nfiles = "instance.json"')
     monkeypatch.setattr(dossiers, "Budget", lambda *_, **__: Budget(10**6, iterations=4000))
