@@ -4,7 +4,7 @@ import gpubalance as gb
 from gpubalance.instances.examples import example
 
 if __name__ == "__main__":
-    large = gb.generate("mixed", jobs=1000, nodes=30, seed=1)
+    large = gb.generate("training", jobs=1000, nodes=30, seed=1)
     methods = ["graph", "lpt", "best-fit", "round-robin", "sjf", "tetris", "most-even"]
     comparison = gb.compare(large, methods)
     # `pareto` spends all its time on the band, so its picture is the finer one.

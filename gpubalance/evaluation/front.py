@@ -83,9 +83,9 @@ class Front:
         if self.complete:
             return [*lines, "This is the whole front."]
         if not self.band:
-            return [*lines, "Time ran out: this is a part."]
+            return [*lines, "Not proven whole: this is a part."]
         return [
             *lines,
-            "Time ran out: the true front lies between these schedules and the bounds.",
+            "Not proven whole: the true front lies between these schedules and the bounds.",
             f"No schedule ends before {bound_text(self.band.proven[0].makespan)}.",
         ]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from gpubalance.heuristics.graph.tuning import TIGHTEST_CAP
+from gpubalance.heuristics.graph.slack import leaves_no_slack
 from gpubalance.references.strategy import TIGHT_CAP_WEIGHT, WIDE_RANGE
 from gpubalance.schedules.bound import rules_out
 from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN, Goal
@@ -37,6 +37,5 @@ def time_weight(store: Store, goal: Goal, shown: Goal) -> float:
         store.best_known(objective, goal.caps),
     )
     width = best - least if objective == IMBALANCE else best / least - 1 if least else math.inf
-    tight_cap = TIGHTEST_CAP * float(store.bound(MAKESPAN, {}) or 0)
-    is_tight = objective == IMBALANCE and (goal.max_makespan or math.inf) < tight_cap
+    is_tight = objective == IMBALANCE and leaves_no_slack(store, goal.caps, goal)
     return math.sqrt(min(width / WIDE_RANGE[objective], 1)) * (TIGHT_CAP_WEIGHT if is_tight else 1)

@@ -21,7 +21,7 @@ class Assignment:
         self.arrays, self.packed = arrays, packed
         self.allowed = arrays.eligible if horizon is None else arrays.ending_by(horizon)
         self.rounded = _rounded(arrays, lp.nodes_taken, self.allowed)
-        self.adds, self.high = _gauges(arrays, lp, tuning.FILL * (horizon or 0))
+        self.adds, self.high = _gauges(arrays, lp, horizon or 0)
 
     def levelled(self, budget: Budget, seed: int) -> tuple[float, np.ndarray]:
         """The imbalance reached, and each slot's node."""
@@ -71,7 +71,7 @@ def _rounded(arrays: Arrays, nodes_taken: np.ndarray, allowed: np.ndarray) -> np
     return node
 
 
-def _gauges(arrays: Arrays, lp: Balance, ticks: float) -> tuple[np.ndarray, np.ndarray]:
+def _gauges(arrays: Arrays, lp: Balance, horizon: int) -> tuple[np.ndarray, np.ndarray]:
     """[job, class, gauge] what a job adds, and [class, gauge] the limits of the energy rows."""
     count = arrays.resources + tuning.ROW_GAUGES * bool(lp.rows)
     adds, high = np.zeros((arrays.jobs, arrays.classes, count)), np.zeros((arrays.classes, count))
@@ -82,5 +82,5 @@ def _gauges(arrays: Arrays, lp: Balance, ticks: float) -> tuple[np.ndarray, np.n
         rows.sort(key=lambda row: -(row.offset + (row.work * lp.nodes_taken[:, c]).sum()))
         for gauge, row in zip(range(arrays.resources, count), rows, strict=False):
             adds[:, c, gauge] = row.work * arrays.class_size[c] * per_tick
-            high[c, gauge] = (ticks - row.offset) * per_tick
+            high[c, gauge] = tuning.FILL * (horizon - row.offset) * per_tick
     return adds, high

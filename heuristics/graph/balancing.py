@@ -17,9 +17,9 @@ from gpubalance.heuristics.graph.edges import price_edges
 from gpubalance.heuristics.graph.improvement import Improvement
 from gpubalance.heuristics.graph.lessons import learned_rows
 from gpubalance.heuristics.graph.pace import Pace
+from gpubalance.heuristics.graph.slack import leaves_no_slack
 from gpubalance.instances.arrays import Arrays
 from gpubalance.models.bounds.balance import Balance, balance_by, solve_balance
-from gpubalance.models.bounds.energy import energy_in
 from gpubalance.schedules.budget import Budget
 from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN
 from gpubalance.schedules.incumbent import Incumbent
@@ -32,17 +32,19 @@ def balance_by_assignment(improvement: Improvement, budget: Budget) -> bool:
     incumbent, before = improvement.incumbent, improvement.incumbent.plan
     caps = incumbent.caps(IMBALANCE)
     horizon = incumbent.arrays.ticks(caps[MAKESPAN]) if MAKESPAN in caps else None
-    if FLOW not in caps and not incumbent.settled(IMBALANCE) and _suits(incumbent, horizon):
+    if FLOW not in caps and not incumbent.settled(IMBALANCE) and _suits(incumbent):
         _Balancing(improvement, horizon, budget).run(budget)
     return incumbent.plan is not before
 
 
-def _suits(incumbent: Incumbent, horizon: int | None) -> bool:
+def _suits(incumbent: Incumbent) -> bool:
     arrays = incumbent.arrays
     terms = arrays.duration.size * (arrays.resources + tuning.ROW_GAUGES)
     queue_steps = len(arrays.slot_job) ** 2 / arrays.nodes
-    has_room = horizon is None or horizon >= tuning.TIGHTEST_CAP * energy_in(incumbent.store).ticks
-    return has_room and terms <= tuning.MOST_GAUGE_TERMS and queue_steps <= tuning.MOST_QUEUE_STEPS
+    is_modest = terms <= tuning.MOST_GAUGE_TERMS and queue_steps <= tuning.MOST_QUEUE_STEPS
+    return is_modest and not leaves_no_slack(
+        incumbent.store, incumbent.caps(IMBALANCE), incumbent.goal
+    )
 
 
 class _Balancing:

@@ -4,6 +4,7 @@ import numpy as np
 
 from gpubalance.instances.arrays import Arrays
 from gpubalance.schedules.placement.packed import records
+from gpubalance.schedules.plan import load_range
 
 
 def bands(arrays: Arrays, load: np.ndarray, jobs_wide: float) -> np.ndarray:
@@ -12,17 +13,27 @@ def bands(arrays: Arrays, load: np.ndarray, jobs_wide: float) -> np.ndarray:
     The loads above `high` pass it by `width` in all, and so below `low`. The nodes at an extreme
     then share a slope of 1, as they do in the imbalance itself.
     """
-    scale = 1 / (arrays.even_load * max(arrays.resources, 1))
-    width = jobs_wide * job_load(arrays) / scale
+    width = jobs_wide * job_load(arrays) / _scale(arrays)
     has_some = arrays.capacity[arrays.node_class] > 0
     high = _level(np.where(has_some, load, -np.inf), width)
     low = -_level(np.where(has_some, -load, -np.inf), width)
-    return records(scale=scale, low=low, high=high, width=width)
+    return records(scale=_scale(arrays), low=low, high=high, width=width)
+
+
+def bands_by_range(arrays: Arrays, load: np.ndarray, share: float) -> np.ndarray:
+    """The same, a share of the range inside the extremes. These pull hard on loads that are far apart."""
+    low, high = load_range(arrays, load)
+    width = (high - low) * share + 1e-9
+    return records(scale=_scale(arrays), low=low + width, high=high - width, width=width)
 
 
 def job_load(arrays: Arrays) -> float:
     """About what one job adds to one term of the imbalance."""
     return arrays.nodes / (len(arrays.slot_job) * max(arrays.resources, 1))
+
+
+def _scale(arrays: Arrays) -> np.ndarray:
+    return 1 / (arrays.even_load * max(arrays.resources, 1))
 
 
 def _level(values: np.ndarray, excess: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpubalance.heuristics.graph import tuning
-from gpubalance.heuristics.graph.bands import bands
+from gpubalance.heuristics.graph.bands import bands, bands_by_range
 from gpubalance.heuristics.graph.costs import Costs
 from gpubalance.heuristics.graph.edges import Edges
 from gpubalance.instances.arrays import Arrays
@@ -43,6 +43,7 @@ _WEIGHTS = {
 class Aim(NamedTuple):
     objective: str
     style: tuning.Balancing = tuning.FROM_AFAR
+    is_local: bool = False  # whether jobs are about in order, so that moves stay near one time
 
     @property
     def repairs(self) -> bool:
@@ -98,7 +99,8 @@ class CostWeights:
                 weights["imbalance" if self.small else "band"] = strength * arrays.even_load.mean()
         first, second, third, *_ = *map(OBJECTIVES.index, ranked), _NO_OBJECTIVE, _NO_OBJECTIVE
         table = records(**weights, first=first, second=second, third=third)
-        return Costs(*self._fixed, bands(arrays, load, along(aim.style.widths, cooled)), table)
+        around = bands_by_range if aim.style.by_range else bands
+        return Costs(*self._fixed, around(arrays, load, along(aim.style.widths, cooled)), table)
 
     def _to_shorten(self, makespans: Makespans, cooled: float) -> dict[str, float]:
         bound, best, _ = makespans
@@ -119,10 +121,10 @@ class CostWeights:
         }
 
     def _under_cap(self, aim: Aim, makespans: Makespans, cooled: float) -> dict[str, float]:
-        usual = self._flow_temperatures if aim.objective == FLOW else aim.style.temperatures
+        usual = self._flow_temperatures if aim.is_local else aim.style.temperatures
         temperature = along(tuning.SMALL_TEMPERATURES if self.small else usual, cooled)
         weights = {"temperature": self.job_size * temperature}
-        if aim.objective == FLOW and not self.small:
+        if aim.is_local:
             weights |= tuning.FLOW_MOVES
         if (cap := makespans.cap) is None:
             return weights

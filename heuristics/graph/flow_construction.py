@@ -12,6 +12,7 @@ from gpubalance.heuristics.graph import tuning
 from gpubalance.heuristics.graph.improvement import Improvement
 from gpubalance.heuristics.graph.matching import Wishes, match_all, new_matching
 from gpubalance.heuristics.graph.pace import Pace
+from gpubalance.heuristics.graph.slack import leaves_no_slack
 from gpubalance.heuristics.graph.tuning import Recipe
 from gpubalance.instances.arrays import Arrays
 from gpubalance.models.bounds.price_search import TimePrices
@@ -31,13 +32,22 @@ from gpubalance.schedules.plan import Plan, ends
 _BARRED = 1e15  # ticks, for a class on which a job would be far too dear
 
 
-def construct_for_flow(improvement: Improvement, budget: Budget) -> None:
-    """Offers each schedule. The incumbent must have a plan."""
-    incumbent, arrays, pace = improvement.incumbent, improvement.arrays, Pace(budget)
-    prices = prices_in(incumbent.store, incumbent.caps(FLOW))
-    if not (prices and prices.tariff.prices.any()):
-        return incumbent.offer(_short_jobs_first(improvement))
-    guide = _Guide(improvement, prices, flow_horizon(arrays, incumbent.caps(FLOW)))
+def construct_for_flow(improvement: Improvement, opening: Plan, budget: Budget) -> bool:
+    """Offers each schedule. True if one improved on the incumbent."""
+    incumbent, before = improvement.incumbent, improvement.incumbent.plan
+    incumbent.offer(_short_jobs_first(improvement, opening))
+    caps = incumbent.caps(FLOW)
+    prices = prices_in(incumbent.store, caps)
+    if prices and prices.stage and not leaves_no_slack(incumbent.store, caps, incumbent.goal):
+        guide = _Guide(improvement, prices, flow_horizon(incumbent.arrays, caps))
+        _try_recipes(improvement, guide, budget)
+    return incumbent.plan is not before
+
+
+def _try_recipes(improvement: Improvement, guide: "_Guide", budget: Budget) -> None:
+    """The first two may take all of the budget, and the rest a share."""
+    incumbent, arrays = improvement.incumbent, improvement.arrays
+    pace = Pace(budget.share(tuning.FLOW_CONSTRUCTION_SHARE))
     recipes, best = [Recipe(matches=False), Recipe(matches=True)], (np.inf, Recipe(False))
     for _ in range(tuning.MOST_CONSTRUCTIONS):
         seeds = improvement.random.randint(2**31, size=len(recipes))
@@ -56,7 +66,8 @@ class _Guide:
     """What each job would do at the prices, in ticks."""
 
     def __init__(self, improvement: Improvement, prices: TimePrices, target: int) -> None:
-        self.arrays, self.packed = arrays, _ = improvement.arrays, improvement.packed
+        self.arrays = arrays = improvement.arrays
+        self.packed = improvement.packed
         self.fill, self.target = improvement.edges.fill, target
         modes, job = prices.answer.modes, prices.modes.job
         self.start = np.bincount(job, modes["start"])
@@ -113,10 +124,9 @@ def _varied(recipe: Recipe, random: np.random.RandomState) -> Recipe:
     return Recipe(recipe.matches, *np.minimum(ratios * recipe[1:], 100).tolist())
 
 
-def _short_jobs_first(improvement: Improvement) -> Plan:
-    """Without prices: Smith's rule, on the nodes that the incumbent has chosen."""
-    arrays, plan = improvement.arrays, improvement.incumbent.plan
-    assert plan
+def _short_jobs_first(improvement: Improvement, plan: Plan) -> Plan:
+    """Smith's rule on the plan's nodes: quick, and there even if the prices are not."""
+    arrays = improvement.arrays
     job, node_class = np.arange(arrays.jobs), arrays.node_class[plan.node[arrays.first_slot[:-1]]]
     area = (arrays.width * arrays.duration)[job, node_class] * arrays.gang
     any_devices = plan._replace(devices=np.zeros_like(plan.devices))

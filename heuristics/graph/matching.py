@@ -81,7 +81,9 @@ def new_matching(
 
 def match_all(draft: Draft, state: Matching, budget: Budget) -> bool:
     """False if time ran out. Jobs that no node took can be placed on the draft afterwards."""
-    while not _match(draft.packed, draft.timeline, state, draft.plan, _EVENTS_PER_SLICE):
+    widest = int(draft.packed.jobs["gang"].max())  # an offer to a gang takes about its square
+    events = min(_EVENTS_PER_SLICE, 1 + 16 * _EVENTS_PER_SLICE // widest**2)
+    while not _match(draft.packed, draft.timeline, state, draft.plan, events):
         if budget.spent:
             return False
     draft.timeline.head[:-1] = np.arange(len(draft.packed.node_class))

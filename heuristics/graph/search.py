@@ -69,8 +69,8 @@ def _construct(
     share = tuning.SMALL_CONSTRUCTION_SHARE if small else tuning.CONSTRUCTION_SHARE
     pace, best = Pace(budget.share(share)), None
     for _ in range(tuning.MOST_CONSTRUCTIONS if repeat else 1):
-        # Constructions aim at the makespan. For another objective, they need only meet the cap.
-        is_enough = incumbent.settled(first) or not (small or first == MAKESPAN)
+        # Constructions aim at the makespan. For another objective, one that meets the cap will do.
+        is_enough = incumbent.settled(first) or not (small or first == MAKESPAN or best is None)
         if budget.spent or (incumbent.plan and is_enough):
             break
         for built in filter(None, pool.map(lambda line: line.build(budget), lines)):
@@ -106,8 +106,12 @@ def _lower(improvement: Improvement, objective: str, opening: Plan, budget: Budg
             aim = Aim(objective, tuning.POLISH)
     elif objective == FLOW:
         busy_time.prove(incumbent, budget)
-        time_prices.prove(incumbent, budget.share(tuning.PRICES_SHARE))
-        construct_for_flow(improvement, budget.share(tuning.FLOW_CONSTRUCTION_SHARE))
+        is_first = objective == incumbent.goal.objectives[0]
+        for_prices = tuning.PRICES_SHARE if is_first else tuning.LATER_BOUND_SHARE
+        time_prices.prove(incumbent, budget.share(for_prices))
+        nodes = opening if is_first else incumbent.plan or opening
+        is_in_order = construct_for_flow(improvement, nodes, budget)
+        aim = Aim(objective, is_local=is_in_order and not improvement.small)
     assert incumbent.plan
     start = opening if objective == MAKESPAN == incumbent.goal.objectives[0] else incumbent.plan
     improvement.lower(aim, start, budget, partial(incumbent.settled, objective))

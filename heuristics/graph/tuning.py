@@ -107,9 +107,10 @@ class Balancing(NamedTuple):
     widths: tuple[float, float]  # of the bands, in an average job's loads
     firmness: tuple[float, float] | None = None  # the cost of a late tick; else it is forbidden
     keeps_nodes: bool = False
+    by_range: bool = False  # whether the widths are shares of the range of loads instead
 
 
-FROM_AFAR = Balancing((0.02, 0.001), (30, 2))
+FROM_AFAR = Balancing((0.02, 0.001), (0.3, 0.06), by_range=True)
 LEVELLING = Balancing((0.04, 0.002), (30, 0.5))
 REPAIR = Balancing((0.02, 0.004), (5, 1), firmness=(0.2, 3))
 SEQUENCING = Balancing((0.1, 0.02), (1, 1), firmness=(1, 1), keeps_nodes=True)
@@ -142,7 +143,8 @@ FLOW_JITTER = 0.1  # on each job's time, as a share of its duration
 
 # Balance by assignment
 MOST_GAUGE_TERMS, MOST_QUEUE_STEPS = 2e7, 3e8  # beyond either, exchanges work alone
-TIGHTEST_CAP = 1.02  # times the energy LP; closer to it, a draft cannot be repaired
+# Times the LP's least work. Under a tighter cap, a draft cannot be repaired.
+TIGHTEST_CAP, TIGHTEST_SEARCHED_CAP = 1.02, 1.15
 LEVELLING_SWAP = 0.8  # the chance that a move is a swap
 LEVELLING_MOVES_PER_STEP = 4
 LEVELLING_SWEEPS, MOST_SWEEP_MOVES = 500, 1_000_000  # the bands follow the loads after each

@@ -41,8 +41,7 @@ def _busy_time(arrays: Arrays, energy: Energy) -> Bound:
 
 def least_stays(arrays: Arrays, energy: Energy) -> np.ndarray:
     """[job] from release to end on that machine. Only their weighted sum is a bound."""
-    cost = np.where(arrays.eligible, energy.rates(arrays) * arrays.duration, np.inf)
-    work = cost.min(axis=1) * arrays.gang
+    work = energy.least_work(arrays)
     middle = _mean_busy_times(arrays.release.tolist(), work.tolist(), arrays.flow_weight.tolist())
     return np.where(work > 0, middle - arrays.release + arrays.fastest / 2, arrays.fastest)
 

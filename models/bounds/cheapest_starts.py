@@ -41,8 +41,8 @@ class Usage(NamedTuple):
 
 
 def new_offers(most: int) -> np.ndarray:
-    spans = [("opening", np.int64), ("closing", np.int64)]
-    return np.empty(most, [("mode", np.int64), ("start", float), ("cost", float), *spans])
+    indices = [(name, np.int64) for name in ("mode", "opening", "closing")]
+    return np.empty(most, indices + [(name, float) for name in ("start", "cost", "odds")])
 
 
 @kernel
@@ -96,14 +96,14 @@ def _list_starts(
 @inlined
 def _spread(market: Market, usage: Usage, job: np.record, offers: np.ndarray) -> None:
     total = 0.0
-    for offer in offers:  # `cost` becomes the offer's odds
+    for offer in offers:
         excess = (offer.cost - job.least) / job.softness
-        offer.cost = math.exp(-excess) if excess < _NEGLIGIBLE else 0.0
-        total += offer.cost
+        offer.odds = math.exp(-excess) if excess < _NEGLIGIBLE else 0.0
+        total += offer.odds
     job.soft = job.least - job.softness * math.log(total)
     for offer in offers:
-        if offer.cost:
-            chance, mode = offer.cost / total, market.modes[offer.mode]
+        if offer.odds:
+            chance, mode = offer.odds / total, market.modes[offer.mode]
             mode.chance += chance
             mode.start += chance * offer.start
             _use(market, usage, offer.mode, offer.opening, offer.start, -chance)

@@ -47,6 +47,11 @@ class Energy:
             rate[:, row.node_class] += price * share / arrays.class_size[row.node_class]
         return rate
 
+    def least_work(self, arrays: Arrays) -> np.ndarray:
+        """[job] the price of its cheapest run, in ticks of the whole cluster."""
+        cost = np.where(arrays.eligible, self.rates(arrays) * arrays.duration, np.inf)
+        return cost.min(axis=1) * arrays.gang
+
     def worth(self, arrays: Arrays) -> np.ndarray:
         """[class] the price of one tick of a whole node, which its jobs' rates never pass."""
         classes = [row.node_class for row in self.rows]

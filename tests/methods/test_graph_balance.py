@@ -1,5 +1,7 @@
 """`graph` on the imbalance of instances too large for its exact search."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -41,6 +43,14 @@ def test_a_search_repeats_on_any_number_of_cores(objective):
     options = {"objective": objective, "max_makespan": solve(instance, "lpt").makespan}
     one, many = (solve(instance, "graph", workers=count, **options) for count in (1, 3))
     assert (list(one.schedule), one.bound) == (list(many.schedule), many.bound)
+
+
+def test_it_balances_where_arrivals_set_the_makespan():
+    batch = gb.generate("training", jobs=400, nodes=12, seed=7)
+    jobs = [replace(each, release=2000 * index) for index, each in enumerate(batch.jobs)]
+    result = solve(replace(batch, jobs=jobs), "graph", iterations=1000)
+    assert result.makespan == result.bound
+    assert result.imbalance - result.objectives[1].bound < 0.1
 
 
 def test_nodes_without_a_resource_do_not_count_in_its_range():

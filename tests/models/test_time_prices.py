@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 import gpubalance as gb
+from gpubalance.heuristics.graph import flow_construction
 from gpubalance.instances.arrays import arrays_of
 from gpubalance.models.bounds import busy_time, energy, modes, time_prices
 from gpubalance.models.bounds.price_search import TimePrices
@@ -189,6 +190,13 @@ def test_a_cap_raises_the_bound_and_is_its_scope():
 
 def test_a_cap_that_no_schedule_meets_leaves_the_bound_finite():
     assert flow_bound(instance_of([node(gpu=1)], [job(gpu=1)] * 3), cap=15).value <= 15
+
+
+def test_short_jobs_go_first_even_if_no_construction_by_prices_ends(monkeypatch):
+    monkeypatch.setattr(flow_construction._Guide, "build", lambda *_: None)
+    instance = instance_of([node(gpu=1)], [job(1 + index % 50, gpu=1) for index in range(300)])
+    flow = solve(instance, "graph", objective="flow", iterations=1).metrics["flow"]
+    assert flow == pytest.approx(solve(instance, "sjf").metrics["flow"])
 
 
 def test_late_releases_cost_no_strength():

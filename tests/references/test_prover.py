@@ -79,7 +79,7 @@ def test_the_front_is_that_of_brute_force(instance):
 def test_a_front_that_is_out_of_reach_says_so_and_keeps_what_it_found():
     instance = gb.generate("mixed", jobs=40, nodes=5, seed=1)
     front = find_front(Prover(instance, find_method("cpsat")), Budget(iterations=4))
-    assert (front.complete, "Time ran out" in repr(front)) == (False, True)
+    assert (front.complete, "Not proven whole" in repr(front)) == (False, True)
     assert {point.status for point in front.unproven} == {"feasible"}
     assert all(gb.check(instance, point) for point in front.unproven)
 
@@ -122,7 +122,7 @@ def test_the_best_known_under_each_cap_is_not_merely_the_method_under_test(witho
     prover, results = Prover(instance), [solve(instance, each) for each in ("lpt", "best-fit")]
     for result in results:
         prover.learn(result)
-    prover.narrow_gaps(Goal(OBJECTIVES), [r.makespan for r in results], Budget(iterations=4000))
+    prover.narrow_gaps(Goal(OBJECTIVES), [r.makespan for r in results], Budget(iterations=1000))
     for result, objective in product(results, OBJECTIVES):
         gap = gap_of(prover.store, objective, result.metrics)
         assert gap.to_best_known > 0.6 * gap.to_bound > 0, (result.method, objective)

@@ -262,7 +262,7 @@ def test_a_fresh_reference_searches_under_the_makespan_of_each_run(
 ):
     gb.generate("mixed", jobs=120, nodes=9, seed=3).save("instance.json")
     write("study.toml", 'methods = ["lpt", "best-fit"]\n[[instances]]\nfiles = "instance.json"')
-    monkeypatch.setattr(dossiers, "Budget", lambda *_, **__: Budget(10**6, iterations=4000))
+    monkeypatch.setattr(dossiers, "Budget", lambda *_, **__: Budget(10**6, iterations=1500))
     runs = study().runs
     assert performed == [Run, Run, Reference]
     assert (runs["imbalance_gap_to_best_known"] > 0.7 * runs["imbalance_gap"]).all()
