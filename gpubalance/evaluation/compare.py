@@ -28,7 +28,9 @@ from gpubalance.references.gaps import with_gaps
 from gpubalance.references.prover import Prover
 from gpubalance.references.strategy import (
     EASY_JOBS,
+    MOST_MODELLED_JOBS,
     PROVER_WEIGHT,
+    PROVER_WEIGHT_WHEN_LARGE,
     ROW_WEIGHTS,
     RULE_SHARE,
     graph_seconds,
@@ -133,7 +135,9 @@ def _prepare(row: Row, prover: Prover) -> None:
 def _seconds_for_next(queue: Sequence[Row], instance: Instance, budget: Budget) -> float:
     """Quick rows go first, so that the time that they leave passes on to the searches."""
     row, weights = queue[0], [ROW_WEIGHTS[row.kind] for row in queue]
-    seconds = budget.remaining * weights[0] / (sum(weights) + PROVER_WEIGHT)
+    is_large = len(instance.jobs) > MOST_MODELLED_JOBS
+    for_prover = PROVER_WEIGHT_WHEN_LARGE if is_large else PROVER_WEIGHT
+    seconds = budget.remaining * weights[0] / (sum(weights) + for_prover)
     if row.kind == "rule":
         seconds = max(seconds, budget.remaining * RULE_SHARE)
     elif row.kind == "search" and isinstance(row, BuiltIn):  # it cannot tell when it is done

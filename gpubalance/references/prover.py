@@ -100,9 +100,13 @@ class Prover:
                 # Even with no time, each objective gets some bound.
                 if budget.stop.is_set() or (budget.spent and (round_ or each.caps)):
                     continue
-                weights = [time_weight(self.store, g, goal) if round_ else 1 for g in goals[index:]]
+                weights = [self._weight(g, goal, goals, round_) for g in goals[index:]]
                 if weights[0]:
                     self._narrow_range(each, goal, for_round.share(weights[0] / sum(weights)))
+
+    def _weight(self, each: Goal, shown: Goal, goals: Sequence[Goal], round_: int) -> float:
+        """The first round is even, since widths say little before it."""
+        return time_weight(self.store, each, shown, goals) if round_ else 1.0
 
     def _narrow_range(self, each: Goal, shown: Goal, budget: Budget) -> None:
         arrays, to_check = self.store.arrays, seconds_to_check(self.instance)

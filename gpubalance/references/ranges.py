@@ -3,8 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from gpubalance.heuristics.graph.slack import leaves_no_slack
-from gpubalance.references.strategy import TIGHT_CAP_WEIGHT, WIDE_RANGE
+from gpubalance.references.strategy import NEAR_CAP, NEAR_CAP_WEIGHT, WIDE_RANGE
 from gpubalance.schedules.bound import rules_out
 from gpubalance.schedules.goal import FLOW, IMBALANCE, MAKESPAN, Goal
 from gpubalance.schedules.store import Store
@@ -25,17 +24,26 @@ def is_shown(goal: Goal, shown: Goal) -> bool:
     return goal != Goal((IMBALANCE,)) or shown.objectives[0] == IMBALANCE
 
 
-def time_weight(store: Store, goal: Goal, shown: Goal) -> float:
-    """From 0 for a proven optimum to 1 for a wide range."""
+def time_weight(store: Store, goal: Goal, shown: Goal, goals: Sequence[Goal]) -> float:
+    """From 0 for a proven optimum to 1 for a wide range that time is likely to narrow."""
     objective = goal.objectives[0]
     if not (is_shown(goal, shown) and store.is_open(objective, goal.caps)):
         return 0.0
     if rules_out(store.bounds, goal.caps):
         return 0.0
-    least, best = (
-        float(store.bound(objective, goal.caps) or 0),
-        store.best_known(objective, goal.caps),
-    )
+    least = float(store.bound(objective, goal.caps) or 0)
+    best = store.best_known(objective, goal.caps)
     width = best - least if objective == IMBALANCE else best / least - 1 if least else math.inf
-    is_tight = objective == IMBALANCE and leaves_no_slack(store, goal.caps, goal)
-    return math.sqrt(min(width / WIDE_RANGE[objective], 1)) * (TIGHT_CAP_WEIGHT if is_tight else 1)
+    return math.sqrt(min(width / WIDE_RANGE[objective], 1)) * _promise(store, goal, goals)
+
+
+def _promise(store: Store, goal: Goal, goals: Sequence[Goal]) -> float:
+    """Less for a cap next to the best makespan, or next to a tighter cap, whose search serves it."""
+    if goal.objectives != (IMBALANCE,) or (cap := goal.max_makespan) is None:
+        return 1.0
+    others = (other.max_makespan for other in goals if other.objectives == goal.objectives)
+    tighter = [
+        store.best_known(MAKESPAN, {}),
+        *(other for other in others if other and other < cap),
+    ]
+    return NEAR_CAP_WEIGHT if cap < NEAR_CAP * max(tighter) else 1.0

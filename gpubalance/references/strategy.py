@@ -108,11 +108,15 @@ def graph_seconds(jobs: int, as_start: bool = True) -> float:
 
 # `compare` splits its time by these weights. Kinds of row run in this order, and then the prover.
 ROW_WEIGHTS, PROVER_WEIGHT = {"rule": 0.5, "search": 3.0, "exact": 3.0}, 3.0
+PROVER_WEIGHT_WHEN_LARGE = 5.0  # past the modelled sizes, where rows add little to any proof
 RULE_SHARE = 0.25  # at least, since a rule has nothing to show until it ends
 # Among several ranges. Each gets an equal part of the first round, and then a part by its width.
-ROUND_SHARES = (0.25, 1.0, 1.0)  # the last only gets what the second leaves
+ROUND_SHARES = (0.2, 1.0, 1.0)  # the last only gets what the second leaves
 WIDE_RANGE = {MAKESPAN: 0.1, FLOW: 0.1, IMBALANCE: 0.2}  # a wider one gets no more time than this
-TIGHT_CAP_WEIGHT = 0.4  # next to the least makespan, time narrows the imbalance little
+NEAR_CAP, NEAR_CAP_WEIGHT = (
+    1.02,
+    0.25,
+)  # for a cap this close to a tighter one, or to the best makespan
 KNEE = (
     1.02,
     1.045,

@@ -42,19 +42,14 @@ def _suits(incumbent: Incumbent) -> bool:
     terms = arrays.duration.size * (arrays.resources + tuning.ROW_GAUGES)
     queue_steps = len(arrays.slot_job) ** 2 / arrays.nodes
     is_modest = terms <= tuning.MOST_GAUGE_TERMS and queue_steps <= tuning.MOST_QUEUE_STEPS
-    return is_modest and not leaves_no_slack(
-        incumbent.store, incumbent.caps(IMBALANCE), incumbent.goal
-    )
+    caps = incumbent.caps(IMBALANCE)
+    return is_modest and not leaves_no_slack(incumbent.store, caps, incumbent.goal)
 
 
 class _Balancing:
     def __init__(self, improvement: Improvement, horizon: int | None, budget: Budget) -> None:
         self.incumbent, self.arrays = improvement.incumbent, improvement.arrays
-        self.packed, self.pool, self.random = (
-            improvement.packed,
-            improvement.pool,
-            improvement.random,
-        )
+        self.packed, self.pool, self.priced = improvement.packed, improvement.pool, improvement
         self.horizon = horizon if horizon and horizon < self.arrays.serial_horizon else None
         # The makespan's prices would let work run late for nothing on the classes that it spares.
         edges, seed = price_edges(self.arrays, None), self._seed()
@@ -81,7 +76,7 @@ class _Balancing:
         draft = self._exchanged(tuning.REPAIR, draft, budget.share(tuning.REPAIR_SHARE))
         if self._is_late(draft):
             aim, share = Aim(IMBALANCE, tuning.INSISTENCE), budget.share(tuning.INSISTENCE_SHARE)
-            self.exchanges.lower(aim, draft, share, lambda: incumbent.plan is not before)
+            self.priced.lower(aim, draft, share, lambda: incumbent.plan is not before)
 
     def _draft(self, budget: Budget) -> Plan:
         assignment = Assignment(self.arrays, self.packed, self.lp, self.horizon)
@@ -106,7 +101,7 @@ class _Balancing:
         return ends(self.arrays, plan).max() > (self.horizon or math.inf)
 
     def _seed(self) -> int:
-        return int(self.random.randint(2**31))
+        return int(self.priced.random.randint(2**31))
 
 
 def _order(arrays: Arrays, node: np.ndarray) -> np.ndarray:

@@ -8,23 +8,25 @@ from gpubalance.schedules.plan import load_range
 
 
 def bands(arrays: Arrays, load: np.ndarray, jobs_wide: float) -> np.ndarray:
-    """[resource] scale, low, high, width, for loads by node and resource.
+    """[resource] scale, low, high, width, bend, for loads by node and resource.
 
     The loads above `high` pass it by `width` in all, and so below `low`. The nodes at an extreme
-    then share a slope of 1, as they do in the imbalance itself.
+    then share a slope of 1, as they do in the imbalance itself, and none has a steeper one.
     """
     width = jobs_wide * job_load(arrays) / _scale(arrays)
     has_some = arrays.capacity[arrays.node_class] > 0
     high = _level(np.where(has_some, load, -np.inf), width)
     low = -_level(np.where(has_some, -load, -np.inf), width)
-    return records(scale=_scale(arrays), low=low, high=high, width=width)
+    return records(scale=_scale(arrays), low=low, high=high, width=width, bend=width)
 
 
 def bands_by_range(arrays: Arrays, load: np.ndarray, share: float) -> np.ndarray:
     """The same, a share of the range inside the extremes. These pull hard on loads that are far apart."""
     low, high = load_range(arrays, load)
     width = (high - low) * share + 1e-9
-    return records(scale=_scale(arrays), low=low + width, high=high - width, width=width)
+    return records(
+        scale=_scale(arrays), low=low + width, high=high - width, width=width, bend=np.inf
+    )
 
 
 def job_load(arrays: Arrays) -> float:

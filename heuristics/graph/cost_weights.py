@@ -137,6 +137,8 @@ class CostWeights:
                 "late_end_squared": tuning.REPAIR_CURVE * firmness / self.job_size,
                 "to_beat": max(makespans.best, cap + 1),
                 "focus": tuning.REPAIR_FOCUS,
+                "work": aim.style.economy * firmness,
+                "thrift": tuning.THRIFT * bool(aim.style.economy),
             }
         weights |= {"target": cap, "late_end": firmness, "late_work": firmness}
         if aim.style.keeps_nodes:

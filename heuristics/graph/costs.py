@@ -15,7 +15,7 @@ class Costs(NamedTuple):
     per_capacity: np.ndarray  # [class, resource]
     flow_weight: np.ndarray  # [job] for each of its slots
     slot_job: np.ndarray
-    bands: np.ndarray  # [resource] scale, low, high, width
+    bands: np.ndarray  # [resource] scale, low, high, width, bend
     weights: np.ndarray  # one record; see `cost_weights.py`
 
 
@@ -66,13 +66,12 @@ def band_cost(costs: Costs, node_class: int, load: np.ndarray) -> float:
     cost = 0.0
     for r, band in enumerate(costs.bands):
         if costs.per_capacity[node_class, r]:
-            over, under = load[r] - band.high, band.low - load[r]
-            cost += band.scale * (hinge(over, band.width) + hinge(under, band.width))
+            cost += _hinge(band, load[r] - band.high) + _hinge(band, band.low - load[r])
     return cost
 
 
 @inlined
-def hinge(excess: float, width: float) -> float:
-    """0 up to 0, and from `width` on at slope 1, as the range of loads would rise."""
-    slope = min(max(excess, 0.0), width)
-    return slope * (excess - slope / 2) / width
+def _hinge(band: np.record, excess: float) -> float:
+    """A square from 0 on, which goes on as a line from the band's `bend`."""
+    curved = min(max(excess, 0.0), band.bend)
+    return band.scale * curved * (excess - curved / 2) / band.width

@@ -107,6 +107,7 @@ class Balancing(NamedTuple):
     widths: tuple[float, float]  # of the bands, in an average job's loads
     firmness: tuple[float, float] | None = None  # the cost of a late tick; else it is forbidden
     keeps_nodes: bool = False
+    economy: float = 0.0  # the cost of priced work, beside the firmness
     by_range: bool = False  # whether the widths are shares of the range of loads instead
 
 
@@ -114,7 +115,7 @@ FROM_AFAR = Balancing((0.02, 0.001), (0.3, 0.06), by_range=True)
 LEVELLING = Balancing((0.04, 0.002), (30, 0.5))
 REPAIR = Balancing((0.02, 0.004), (5, 1), firmness=(0.2, 3))
 SEQUENCING = Balancing((0.1, 0.02), (1, 1), firmness=(1, 1), keeps_nodes=True)
-INSISTENCE = Balancing((0.02, 0.02), (2, 2), firmness=(3, 100))
+INSISTENCE = Balancing((0.02, 0.2), (3, 3), firmness=(0.5, 20), economy=0.6)  # if repair fell short
 POLISH = Balancing((0.003, 0.0005), (2, 0.3))
 REPAIR_CURVE = 2.0  # the square of lateness, beside its firmness
 REPAIR_FOCUS = 0.3
@@ -150,13 +151,13 @@ LEVELLING_MOVES_PER_STEP = 4
 LEVELLING_SWEEPS, MOST_SWEEP_MOVES = 500, 1_000_000  # the bands follow the loads after each
 ROW_GAUGES = 8  # the fullest energy rows of each class
 ROW_STIFFNESS = 1.5
-FILL = 0.985  # how much of the cap the rows may take
+FILL = 0.975  # how much of the cap the rows may take
 LESSON_SHARES = (0.08, 0.08)  # for the drafts from which rows are learned
 LEARNING_SHARE = 0.3  # at most, for the rows and the LP with them
 LESSON_NODES = 16  # of a class, whose sequences are read
 LATE_CLASS = 1.003  # its nodes' mean end over the cap, from which a row is learned
-LESSON_TRUST = 0.985  # repair will pack a little better than the draft did
+LESSON_TRUST = 0.96  # repair will pack a little better than the draft did
 TIGHT_LEVELLING_SHARE, LOOSE_LEVELLING_SHARE = 0.25, 0.75
 SEQUENCING_SHARE, SEQUENCING_TARGET, SEQUENCING_EARLY = 0.12, 0.97, 1.0
 ARRIVAL_WEIGHT = 0.2
-REPAIR_SHARE, INSISTENCE_SHARE = 0.65, 0.6
+REPAIR_SHARE, INSISTENCE_SHARE = 0.55, 0.8

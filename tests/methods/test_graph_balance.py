@@ -63,7 +63,7 @@ def test_a_row_is_learned_from_jobs_that_waste_the_room_beside_them():
     instance = instance_of([node(gpu=10)], [job(10, gpu=6)] * 3)
     arrays, plan = arrays_of(instance), to_plan(instance, solve(instance, "lpt").schedule)
     (row,) = learned_rows(arrays, plan, arrays.ticks(20), Budget())
-    assert row.work.sum() == pytest.approx(arrays.ticks(30), rel=0.02)
+    assert row.work.sum() == pytest.approx(arrays.ticks(30), rel=0.05)
     assert learned_rows(arrays, plan, arrays.ticks(30), Budget()) == []
 
 

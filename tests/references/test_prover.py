@@ -134,8 +134,10 @@ def test_time_goes_to_the_widest_range_and_none_to_a_closed_one():
     store.add({"makespan": 200, "imbalance": 0.11, "flow": 50})
     for objective, value in {"makespan": 99, "imbalance": 0.1, "flow": 50}.items():
         store.prove(gb.Bound(objective, value, "given"))
-    weights = [time_weight(store, goal, shown) for goal in ranges_to_narrow(shown, [200, 150, 98])]
-    makespan, flow, uncapped, impossible, wide, narrow = weights
+    goals = ranges_to_narrow(shown, [200, 150, 151, 100, 98])
+    weights = [time_weight(store, goal, shown, goals) for goal in goals]
+    makespan, flow, uncapped, impossible, tightest, wide, served, narrow = weights
+    assert 0 < tightest == served < wide
     assert wide > makespan > narrow > flow == uncapped == impossible == 0
 
 
