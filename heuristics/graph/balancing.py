@@ -33,8 +33,22 @@ def balance_by_assignment(improvement: Improvement, budget: Budget) -> bool:
     caps = incumbent.caps(IMBALANCE)
     horizon = incumbent.arrays.ticks(caps[MAKESPAN]) if MAKESPAN in caps else None
     if FLOW not in caps and not incumbent.settled(IMBALANCE) and _suits(incumbent):
-        _Balancing(improvement, horizon, budget).run(budget)
+        attempts = _attempts(incumbent.arrays, budget)
+        for left in range(attempts, 0, -1):
+            share = budget.share(1 / (attempts if budget.iterations else left))
+            if not (budget.spent or incumbent.settled(IMBALANCE)):
+                _Balancing(improvement, horizon, share).run(share)
     return incumbent.plan is not before
+
+
+def _attempts(arrays: Arrays, budget: Budget) -> int:
+    """One wide job can defeat a repair, so time to spare goes to fresh starts."""
+    seconds = (
+        budget.iterations / tuning.ITERATIONS_PER_SECOND if budget.iterations else budget.remaining
+    )
+    return int(
+        np.clip(seconds / (tuning.ATTEMPT_SECONDS_PER_JOB * arrays.jobs), 1, tuning.MOST_ATTEMPTS)
+    )
 
 
 def _suits(incumbent: Incumbent) -> bool:

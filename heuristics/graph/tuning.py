@@ -146,6 +146,8 @@ FLOW_JITTER = 0.1  # on each job's time, as a share of its duration
 MOST_GAUGE_TERMS, MOST_QUEUE_STEPS = 2e7, 3e8  # beyond either, exchanges work alone
 # Times the LP's least work. Under a tighter cap, a draft cannot be repaired.
 TIGHTEST_CAP, TIGHTEST_SEARCHED_CAP = 1.02, 1.15
+ATTEMPT_SECONDS_PER_JOB, MOST_ATTEMPTS = 0.014, 6
+ITERATIONS_PER_SECOND = 1000  # roughly, to count attempts under an iteration budget
 LEVELLING_SWAP = 0.8  # the chance that a move is a swap
 LEVELLING_MOVES_PER_STEP = 4
 LEVELLING_SWEEPS, MOST_SWEEP_MOVES = 500, 1_000_000  # the bands follow the loads after each
