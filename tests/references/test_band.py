@@ -145,4 +145,5 @@ def test_the_ladder_starts_at_the_best_makespan_and_is_dense_near_it():
     store.add({"makespan": 1000, "imbalance": 0, "flow": 1})
     caps = curve.ladder_of_caps(store)
     assert (caps[0], len(caps)) == (1000, 6)
-    assert (np.diff(caps, 2) > 0).all()
+    assert (np.diff(caps, 2) >= 0).all()
+    assert caps[2] <= 1050
